@@ -1,0 +1,45 @@
+// Package parallel runs numbered pieces of work on several goroutines.
+package parallel
+
+import (
+	"context"
+	"fmt"
+	"runtime/debug"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// Each calls do for 0 to n-1 on at most workers goroutines, starting them in
+// order, and returns the first error. With one worker it starts no goroutine.
+func Each(ctx context.Context, workers, n int, do func(ctx context.Context, i int) error) error {
+	var next atomic.Int64
+	work := func(ctx context.Context) (err error) {
+		defer Recover(&err)
+		for i := int(next.Add(1)) - 1; i < n; i = int(next.Add(1)) - 1 {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			if err := do(ctx, i); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	if workers <= 1 || n <= 1 {
+		return work(ctx)
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	for range min(workers, n) {
+		group.Go(func() error { return work(ctx) })
+	}
+	return group.Wait()
+}
+
+// Recover, when deferred, turns a panic into an error. Arrow panics on
+// malformed arrays, and a caller cannot catch a panic on our goroutines.
+func Recover(err *error) {
+	if r := recover(); r != nil {
+		*err = fmt.Errorf("internal error: %v\n%s", r, debug.Stack())
+	}
+}
