@@ -1,0 +1,134 @@
+package keys
+
+import "encoding/binary"
+
+// bytes returns the entries in view, end to end.
+func (l *List) bytes() []byte {
+	if l.Width > 0 {
+		return l.Data
+	}
+	if len(l.Offsets) == 0 {
+		return nil
+	}
+	return l.Data[l.Offsets[0]:l.Offsets[len(l.Offsets)-1]]
+}
+
+// Size returns the bytes of memory that the entries in view occupy.
+func (l *List) Size() int {
+	if l.Width > 0 {
+		return len(l.Data)
+	}
+	return len(l.bytes()) + 4*len(l.Offsets)
+}
+
+// Join puts each entry of prefix before the matching entry of rest. An empty
+// prefix list, as EncodeTuple makes of no columns, leaves rest as it is. The
+// result must stay below 2 GiB.
+func Join(prefix, rest List) List {
+	if prefix.Len() == 0 {
+		return rest
+	}
+	return join([]List{prefix, rest})
+}
+
+func join(parts []List) List {
+	switch len(parts) {
+	case 0:
+		return List{}
+	case 1:
+		return parts[0]
+	}
+	n, size, width, fixed := parts[0].Len(), 0, 0, true
+	for i := range parts {
+		size += len(parts[i].bytes())
+		width += parts[i].Width
+		fixed = fixed && parts[i].Width > 0
+	}
+	data := make([]byte, size)
+	if fixed {
+		at := 0
+		for _, part := range parts {
+			scatter(data, at, width, part)
+			at += part.Width
+		}
+		return List{Data: data, Width: width}
+	}
+	offsets, at := make([]int32, n+1), 0
+	for i := range n {
+		for p := range parts {
+			at += copy(data[at:], parts[p].At(i))
+		}
+		offsets[i+1] = int32(at)
+	}
+	return List{Data: data, Offsets: offsets}
+}
+
+// scatter copies fixed-width entries to data[at], data[at+stride] and so on.
+func scatter(data []byte, at, stride int, l List) {
+	if l.Width == 8 {
+		for i := range l.Len() {
+			binary.NativeEndian.PutUint64(data[at+i*stride:], binary.NativeEndian.Uint64(l.Data[8*i:]))
+		}
+		return
+	}
+	for i := range l.Len() {
+		copy(data[at+i*stride:], l.At(i))
+	}
+}
+
+// Concat copies lists one after another. The result keeps a Width that all
+// lists with entries share, and must stay below 2 GiB.
+func Concat(lists ...List) List {
+	n, size, width := 0, 0, 0
+	for _, l := range lists {
+		if n == 0 {
+			width = l.Width
+		} else if l.Len() > 0 && l.Width != width {
+			width = 0
+		}
+		n += l.Len()
+		size += len(l.bytes())
+	}
+	out := List{Data: make([]byte, 0, size), Width: width}
+	if width == 0 {
+		out.Offsets = make([]int32, 1, n+1)
+	}
+	for _, l := range lists {
+		out.Data = append(out.Data, l.bytes()...)
+		if width > 0 {
+			continue
+		}
+		end := out.Offsets[len(out.Offsets)-1]
+		for i := range l.Len() {
+			end += int32(len(l.At(i)))
+			out.Offsets = append(out.Offsets, end)
+		}
+	}
+	return out
+}
+
+// Take copies the given entries into a new list, which must stay below 2 GiB.
+func (l *List) Take(rows []int32) List {
+	if width := l.Width; width > 0 {
+		data := make([]byte, width*len(rows))
+		if width == 8 {
+			for i, row := range rows {
+				binary.NativeEndian.PutUint64(data[8*i:], binary.NativeEndian.Uint64(l.Data[8*int(row):]))
+			}
+		} else {
+			for i, row := range rows {
+				copy(data[i*width:], l.At(int(row)))
+			}
+		}
+		return List{Data: data, Width: width}
+	}
+	offsets := make([]int32, len(rows)+1)
+	for i, row := range rows {
+		offsets[i+1] = offsets[i] + l.Offsets[row+1] - l.Offsets[row]
+	}
+	data := make([]byte, offsets[len(rows)])
+	for i, row := range rows {
+		copy(data[offsets[i]:], l.Data[l.Offsets[row]:l.Offsets[row+1]])
+	}
+	return List{Data: data, Offsets: offsets}
+}

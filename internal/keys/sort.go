@@ -1,0 +1,204 @@
+package keys
+
+import (
+	"bytes"
+	"encoding/binary"
+	"math/bits"
+	"slices"
+)
+
+const (
+	// insertionLimit is the most words that an insertion sort orders faster
+	// than another radix pass.
+	insertionLimit = 24
+	// maxDigitBits keeps a pass's counters and write targets in the CPU's cache.
+	maxDigitBits = 11
+)
+
+// Sort returns the stable ascending order of a list: entry order[0] is least.
+func Sort(l List) []int32 {
+	order := make([]int32, l.Len())
+	for i := range order {
+		order[i] = int32(i)
+	}
+	if l.sorted() {
+		return order
+	}
+	s := sorter{list: l, rows: order, words: make([]uint64, len(order))}
+	s.spareRows, s.spareWords = make([]int32, len(order)), make([]uint64, len(order))
+	s.sort(0, len(order), 0)
+	return order
+}
+
+func (l *List) sorted() bool {
+	n := l.Len()
+	if l.Width == 8 {
+		for i := 1; i < n; i++ {
+			if binary.BigEndian.Uint64(l.Data[8*i-8:]) > binary.BigEndian.Uint64(l.Data[8*i:]) {
+				return false
+			}
+		}
+		return true
+	}
+	for i := 1; i < n; i++ {
+		if bytes.Compare(l.At(i-1), l.At(i)) > 0 {
+			return false
+		}
+	}
+	return true
+}
+
+// sorter orders keys without comparing them. A comparison sort follows two
+// pointers for each of its n log n steps; this one reads the eight bytes after
+// the keys' common prefix once, radix-sorts those words, and returns to the
+// keys only for rows whose words tie. Every step is stable.
+type sorter struct {
+	list List
+	// words[i] is the current word of key rows[i].
+	rows, spareRows   []int32
+	words, spareWords []uint64
+}
+
+// sort orders rows[from:to], whose keys agree in their first depth bytes.
+func (s *sorter) sort(from, to, depth int) {
+	rows, words := s.rows[from:to], s.words[from:to]
+	depth += s.commonPrefix(rows, depth)
+	longest := 0
+	for i, row := range rows {
+		rest := s.list.At(int(row))[depth:]
+		words[i], longest = Word(rest), max(longest, len(rest))
+	}
+	if longest == 0 {
+		return
+	}
+	s.sortWords(from, to)
+	if s.list.Width > 0 && longest <= 8 {
+		return
+	}
+	for i := 0; i < len(words); {
+		end := i + 1
+		for end < len(words) && words[end] == words[i] {
+			end++
+		}
+		if end-i > 1 {
+			s.breakTie(from+i, from+end, depth+8)
+		}
+		i = end
+	}
+}
+
+// breakTie orders rows whose keys, padded with zeros, agree in depth bytes.
+func (s *sorter) breakTie(from, to, depth int) {
+	rows := s.rows[from:to]
+	if len(rows) <= 4 {
+		slices.SortStableFunc(rows, func(a, b int32) int {
+			return bytes.Compare(s.list.At(int(a)), s.list.At(int(b)))
+		})
+		return
+	}
+	// A key that ends before depth is a prefix of every longer one here.
+	words := s.words[from:to]
+	for i, row := range rows {
+		words[i] = uint64(min(len(s.list.At(int(row))), depth))
+	}
+	s.sortWords(from, to)
+	if short, _ := slices.BinarySearch(words, uint64(depth)); len(rows)-short > 1 {
+		s.sort(from+short, to, depth)
+	}
+}
+
+func (s *sorter) commonPrefix(rows []int32, depth int) int {
+	prefix := s.list.At(int(rows[0]))[depth:]
+	for i := len(rows) - 1; i > 0 && len(prefix) > 0; i-- {
+		if key := s.list.At(int(rows[i]))[depth:]; !bytes.HasPrefix(key, prefix) {
+			prefix = prefix[:CommonPrefix(prefix, key)]
+		}
+	}
+	return len(prefix)
+}
+
+// sortWords orders words[from:to] and their rows, most significant digit first.
+func (s *sorter) sortWords(from, to int) {
+	rows, words := s.rows[from:to], s.words[from:to]
+	if len(words) <= insertionLimit {
+		insertionSort(words, rows)
+		return
+	}
+	if slices.IsSorted(words) {
+		return
+	}
+	least, most := words[0], words[0]
+	for _, word := range words {
+		least, most = min(least, word), max(most, word)
+	}
+	digitBits := min(bits.Len(uint(len(words)))+1, maxDigitBits)
+	shift := uint(max(bits.Len64(most-least)-digitBits, 0)) & 63
+
+	var counters [1 << maxDigitBits]int32
+	ends := counters[:(most-least)>>shift+1]
+	for _, word := range words {
+		ends[(word-least)>>shift]++
+	}
+	var sum int32
+	for digit, count := range ends {
+		ends[digit], sum = sum, sum+count
+	}
+	spareRows, spareWords := s.spareRows[from:to], s.spareWords[from:to]
+	copy(spareRows, rows)
+	copy(spareWords, words)
+	for i, word := range spareWords {
+		next := &ends[(word-least)>>shift]
+		words[*next], rows[*next] = word, spareRows[i]
+		*next++
+	}
+	if shift == 0 {
+		return
+	}
+	start := 0
+	for _, end := range ends {
+		if count := int(end) - start; count > insertionLimit {
+			s.sortWords(from+start, from+int(end))
+		} else if count > 1 {
+			insertionSort(words[start:end], rows[start:end])
+		}
+		start = int(end)
+	}
+}
+
+func insertionSort(words []uint64, rows []int32) {
+	rows = rows[:len(words)]
+	for i := 1; i < len(words); i++ {
+		word, row, at := words[i], rows[i], i
+		for ; at > 0 && words[at-1] > word; at-- {
+			words[at], rows[at] = words[at-1], rows[at-1]
+		}
+		words[at], rows[at] = word, row
+	}
+}
+
+// Word returns a key's first eight bytes, padded with zeros, as a number that
+// orders as they do.
+func Word(key []byte) uint64 {
+	if len(key) >= 8 {
+		return binary.BigEndian.Uint64(key)
+	}
+	var word uint64
+	for i, b := range key {
+		word |= uint64(b) << (56 - 8*i)
+	}
+	return word
+}
+
+// CommonPrefix returns the number of leading bytes in which a and b agree.
+func CommonPrefix(a, b []byte) int {
+	n, i := min(len(a), len(b)), 0
+	for ; i+8 <= n; i += 8 {
+		if diff := binary.BigEndian.Uint64(a[i:]) ^ binary.BigEndian.Uint64(b[i:]); diff != 0 {
+			return i + bits.LeadingZeros64(diff)/8
+		}
+	}
+	for i < n && a[i] == b[i] {
+		i++
+	}
+	return i
+}
