@@ -32,6 +32,8 @@ type File struct {
 	MaxOrder []byte `json:"max_order,omitempty"`
 	// Placed counts the rows that bring a key into a group or take one out.
 	Placed int64 `json:"placed,omitempty"`
+	// Deletes counts the rows that may leave a tombstone.
+	Deletes int64 `json:"deletes,omitempty"`
 	// Written is when the file was made, in Unix seconds.
 	Written int64 `json:"written"`
 }
