@@ -250,10 +250,10 @@ func (e *bytesEncoder) add(slots []unsafe.Pointer, offset uintptr) *misfit {
 		room := min(max(expected+expected/16, end+end/4), 2*end+16<<20, math.MaxInt32)
 		e.values = append(make([]byte, 0, room), e.values...)
 	}
-	at, values := len(e.values), e.values[:end]
-	for _, p := range slots {
+	starts, values := e.offsets[first:], e.values[:end]
+	for i, p := range slots {
 		if p != nil {
-			at += copy(values[at:], *(*string)(unsafe.Add(p, offset)))
+			copy(values[starts[i]:], *(*string)(unsafe.Add(p, offset)))
 		}
 	}
 	e.values = values

@@ -205,19 +205,21 @@ func TestOptInJSON(t *testing.T) {
 type waybill struct {
 	ID                         string
 	Version                    int64
-	CreatedAt, UpdatedAt       time.Time
-	State, Origin, Destination string
+	UpdatedAt                  time.Time
 	Customer                   int64
+	Origin, Destination, State string
+	Address                    Opt[string]
+	Weight                     float64
+	FeeCents                   int64
 	Pieces                     int32
-	Weight, Fee                float64
-	Note                       Opt[string]
+	Insured                    bool
 }
 
 func waybills(n int) []waybill {
 	rows := make([]waybill, n)
 	for i := range rows {
 		at := time.UnixMicro(int64(i) * 1e7).UTC()
-		rows[i] = waybill{fmt.Sprintf("%036d", i), 1, at, at, "in_transit", "city-012", "city-345", 7, 2, 1.5, 9.5, Set("leave at the door")}
+		rows[i] = waybill{fmt.Sprintf("%036d", i), 1, at, 7, "city-012", "city-345", "sorting", Set("12 Road 34, Block 5, District 6"), 1.5, 950, 2, i%5 == 0}
 	}
 	return rows
 }
