@@ -9,6 +9,7 @@ package filter
 import (
 	"bytes"
 	"fmt"
+	"math/big"
 	"reflect"
 	"strings"
 	"time"
@@ -114,6 +115,12 @@ func condition(op operator, column string, values ...any) Expr {
 func detached(value any) any {
 	const maxPointers = 8 // a pointer may lead back to itself
 	for range maxPointers {
+		switch v := value.(type) {
+		case big.Int:
+			return new(big.Int).Set(&v)
+		case big.Rat:
+			return new(big.Rat).Set(&v)
+		}
 		switch v := reflect.ValueOf(value); {
 		case v.Kind() == reflect.Pointer && v.IsNil():
 			return nil

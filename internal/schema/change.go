@@ -182,7 +182,12 @@ func whyNotWider(from, to arrow.DataType) string {
 	return "only an integer's or a float's width and a decimal's precision can grow"
 }
 
-func byteWidth(t arrow.DataType) int { return t.(arrow.FixedWidthDataType).Bytes() }
+func byteWidth(t arrow.DataType) int {
+	if extension, ok := t.(arrow.ExtensionType); ok {
+		t = extension.StorageType()
+	}
+	return t.(arrow.FixedWidthDataType).BitWidth() / 8
+}
 
 // Additions returns the changes that add the columns and struct fields that
 // input has and s lacks. It skips reserved names, and fields of the null type,
@@ -191,7 +196,7 @@ func (s *Schema) Additions(input *arrow.Schema) []Change {
 	if input == nil {
 		return nil
 	}
-	offered := slices.DeleteFunc(input.Fields(), func(f arrow.Field) bool { return isReserved(f.Name) })
+	offered := slices.DeleteFunc(input.Fields(), func(f arrow.Field) bool { return IsReserved(f.Name) })
 	return additions(s.arrow.Fields(), offered, nil)
 }
 

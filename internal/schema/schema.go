@@ -82,7 +82,7 @@ func build(fields []arrow.Field, lastID int) (*Schema, error) {
 		byID:   make(map[int]int, len(fields)),
 	}
 	for i, f := range fields {
-		if isReserved(f.Name) {
+		if IsReserved(f.Name) {
 			return nil, failure.Inputf(f.Name, "the name is reserved")
 		}
 		s.ids[i] = FieldID(f)
@@ -136,9 +136,10 @@ func tooDeep(path string) error {
 // foldCase gives names that other engines would confuse the same spelling.
 func foldCase(name string) string { return strings.ToLower(strings.ToUpper(name)) }
 
-func isReserved(name string) bool {
+// IsReserved reports whether the library keeps a top-level column name for its own use.
+func IsReserved(name string) bool {
 	name = foldCase(name)
-	return name == "_op" || strings.HasPrefix(name, "_tarn_") || strings.HasPrefix(name, "_absent.")
+	return name == "_op" || name == "_before" || strings.HasPrefix(name, "_tarn_") || strings.HasPrefix(name, "_absent.")
 }
 
 // Arrow returns the columns as an Arrow schema, with ids in the fields' metadata.
