@@ -22,6 +22,8 @@ type FileSystem interface {
 	Link(from, to string) error
 	Rename(from, to string) error
 	Remove(path string) error
+	// RemoveDir removes an empty folder, and nothing else: not a link to one.
+	RemoveDir(path string) error
 	// SyncDir makes a folder's entries durable.
 	SyncDir(path string) error
 }
@@ -46,6 +48,13 @@ func (osFileSystem) Mkdir(path string) error                    { return os.Mkdi
 func (osFileSystem) Link(from, to string) error                 { return os.Link(from, to) }
 func (osFileSystem) Rename(from, to string) error               { return os.Rename(from, to) }
 func (osFileSystem) Remove(path string) error                   { return os.Remove(path) }
+
+func (osFileSystem) RemoveDir(path string) error {
+	if runtime.GOOS == "windows" {
+		return errors.ErrUnsupported // A folder that is being removed refuses new files there.
+	}
+	return syscall.Rmdir(path)
+}
 
 func (osFileSystem) SyncDir(path string) error {
 	if runtime.GOOS == "windows" {

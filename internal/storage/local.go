@@ -9,8 +9,13 @@ import (
 	"iter"
 	"path"
 	"path/filepath"
+	"strings"
 	"sync"
+	"syscall"
 )
+
+// createAttempts is how often a new file may lose its folder to a Delete.
+const createAttempts = 100
 
 // local keeps objects as files under a folder.
 //
@@ -22,6 +27,10 @@ import (
 // its own entry is durable. Another process may have made a folder and died
 // before syncing it, so each store syncs once for each folder that it writes
 // to, and the invariant vouches for those above.
+//
+// Partition folders are the exception, because Delete removes the empty ones,
+// and another process may make one again. What is known of them goes stale, so
+// they are synced for each new file, once it is inside and holds them in place.
 type local struct {
 	fs      FileSystem
 	root    string
@@ -42,7 +51,7 @@ func NewLocal(dir string) (Store, error) {
 
 // NewLocalOn returns a store in a folder of the given file system.
 func NewLocalOn(fileSystem FileSystem, root string) Store {
-	return &local{fs: fileSystem, root: root}
+	return &local{fs: fileSystem, root: filepath.Clean(root)}
 }
 
 func (l *local) Remote() bool { return false }
@@ -109,21 +118,36 @@ func (l *local) Create(ctx context.Context, name string) (Writer, error) {
 	if err != nil {
 		return nil, fileError("create", name, err)
 	}
-	return &localWriter{ctx: ctx, fs: l.fs, file: file, name: name, path: target}, nil
+	return &localWriter{ctx: ctx, store: l, file: file, name: name, path: target}, nil
+}
+
+// isPartition reports whether a folder is, or lies in, one named column=value.
+func (l *local) isPartition(dir string) bool {
+	return len(dir) > len(l.root) && strings.Contains(dir[len(l.root):], "=")
 }
 
 // create makes a new file in a durable folder.
-func (l *local) create(target string) (File, error) {
-	for retried := false; ; retried = true {
-		if err := l.makeFolder(filepath.Dir(target)); err != nil {
-			return nil, err
+func (l *local) create(target string) (file File, err error) {
+	dir := filepath.Dir(target)
+	for attempt := range createAttempts {
+		if attempt > 0 {
+			l.durable.Clear()
 		}
-		file, err := l.fs.Create(target)
-		if retried || !errors.Is(err, fs.ErrNotExist) {
-			return file, err
+		if err = l.makeFolder(dir); err == nil {
+			file, err = l.fs.Create(target)
 		}
-		l.durable.Clear() // Somebody removed a folder that looked empty.
+		// macOS gives EINVAL in a folder that is being removed.
+		if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.EINVAL) {
+			break
+		}
 	}
+	for ; err == nil && l.isPartition(dir); dir = filepath.Dir(dir) {
+		if err = l.fs.SyncDir(filepath.Dir(dir)); err != nil {
+			_ = file.Close()
+			_ = l.fs.Remove(target)
+		}
+	}
+	return file, err
 }
 
 func (l *local) makeFolder(dir string) error {
@@ -136,9 +160,11 @@ func (l *local) makeFolder(dir string) error {
 			return err
 		}
 		if err := l.fs.Mkdir(dir); err != nil && !errors.Is(err, fs.ErrExist) {
-			l.durable.Clear()
 			return err
 		}
+	}
+	if l.isPartition(dir) {
+		return nil
 	}
 	// A folder above the table may be one that we can enter but not open.
 	err := l.fs.SyncDir(parent)
@@ -149,21 +175,45 @@ func (l *local) makeFolder(dir string) error {
 	return nil
 }
 
-// publish writes a synced temporary file and lets rename give it its name.
-func (l *local) publish(target string, data []byte, rename func(from, to string) error) error {
+// remove deletes a file, and the partition folders that it leaves empty.
+func (l *local) remove(target string) error {
+	if err := l.fs.Remove(target); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	for dir := filepath.Dir(target); l.isPartition(dir) && l.fs.RemoveDir(dir) == nil; {
+		dir = filepath.Dir(dir)
+	}
+	return nil
+}
+
+// stage writes a temporary file beside a target, and returns its path.
+func (l *local) stage(target string, data []byte, durable bool) (string, error) {
 	temp := tempName(target)
 	file, err := l.create(temp)
 	if err != nil {
-		return err
+		return "", err
 	}
-	defer l.fs.Remove(temp)
-	if _, err = file.Write(data); err == nil {
+	if _, err = file.Write(data); err == nil && durable {
 		err = file.Sync()
 	}
-	if err := errors.Join(err, file.Close()); err != nil {
+	if err = errors.Join(err, file.Close()); err != nil {
+		_ = l.fs.Remove(temp)
+	}
+	return temp, err
+}
+
+// link gives data a name, and fails with fs.ErrExist if the name is taken.
+func (l *local) link(target string, data []byte) error {
+	temp, err := l.stage(target, data, true)
+	if err != nil {
 		return err
 	}
-	return rename(temp, target)
+	err = l.fs.Link(temp, target)
+	_ = l.fs.Remove(temp) // Cleaning collects what this leaves.
+	if errors.Is(err, errors.ErrUnsupported) || errors.Is(err, syscall.EPERM) {
+		return fmt.Errorf("%w: the file system must allow hard links: %w", ErrUnsafeStore, err)
+	}
+	return err
 }
 
 func (l *local) PutIfAbsent(ctx context.Context, name string, data []byte) error {
@@ -175,7 +225,7 @@ func (l *local) PutIfAbsent(ctx context.Context, name string, data []byte) error
 	// earlier attempt on a full disk.
 	outcome := ErrExists
 	if _, err := l.fs.Stat(target); err != nil {
-		if err := l.publish(target, data, l.fs.Link); err == nil {
+		if err := l.link(target, data); err == nil {
 			outcome = nil
 		} else if !errors.Is(err, fs.ErrExist) {
 			return fileError("put", name, err)
@@ -194,7 +244,13 @@ func (l *local) Replace(ctx context.Context, name string, data []byte) error {
 	if err != nil {
 		return err
 	}
-	return fileError("replace", name, l.publish(target, data, l.fs.Rename))
+	temp, err := l.stage(target, data, false)
+	if err == nil {
+		if err = l.fs.Rename(temp, target); err != nil {
+			_ = l.fs.Remove(temp)
+		}
+	}
+	return fileError("replace", name, err)
 }
 
 func (l *local) Delete(ctx context.Context, name string) error {
@@ -202,10 +258,7 @@ func (l *local) Delete(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	if err := l.fs.Remove(target); !errors.Is(err, fs.ErrNotExist) {
-		return fileError("delete", name, err)
-	}
-	return nil
+	return fileError("delete", name, l.remove(target))
 }
 
 func (l *local) List(ctx context.Context, folder string) iter.Seq2[Object, error] {
@@ -296,7 +349,7 @@ var errFinished = errors.New("the file was already committed or aborted")
 // nothing refers to yet.
 type localWriter struct {
 	ctx        context.Context
-	fs         FileSystem
+	store      *local
 	file       File // nil once committed or aborted
 	name, path string
 	err        error // the first failure; a file with a gap must not commit
@@ -321,7 +374,7 @@ func (w *localWriter) Commit() error {
 		w.err = errors.Join(w.file.Sync(), w.file.Close())
 	}
 	if w.err == nil {
-		w.err = w.fs.SyncDir(filepath.Dir(w.path))
+		w.err = w.store.fs.SyncDir(filepath.Dir(w.path))
 	}
 	if w.err != nil {
 		return fileError("write", w.name, w.err)
@@ -335,6 +388,6 @@ func (w *localWriter) Abort() {
 		return
 	}
 	_ = w.file.Close()
-	_ = w.fs.Remove(w.path) // Cleaning collects what this leaves.
+	_ = w.store.remove(w.path) // Cleaning collects what this leaves.
 	w.file, w.err = nil, errFinished
 }

@@ -230,7 +230,15 @@ func (d *Disk) Rename(from, to string) error {
 }
 
 func (d *Disk) Remove(path string) error {
-	return d.with("Remove", path, func(n *node) error {
+	return d.remove("Remove", path)
+}
+
+func (d *Disk) RemoveDir(path string) error {
+	return d.remove("RemoveDir", path)
+}
+
+func (d *Disk) remove(op, path string) error {
+	return d.with(op, path, func(n *node) error {
 		if len(n.entries) > 0 {
 			return errors.New("the folder is not empty")
 		}
