@@ -1,0 +1,70 @@
+package parquetio
+
+import (
+	"encoding/binary"
+	"unsafe"
+)
+
+// A span is where a string lies in a page.
+type span struct{ from, length uint32 }
+
+// findSpans locates the first plain strings of src, and returns where they end.
+func findSpans(spans []span, src []byte) (end int, ok bool) {
+	for i := range spans {
+		if end+4 > len(src) {
+			return 0, false
+		}
+		length := binary.LittleEndian.Uint32(src[end : end+4])
+		spans[i] = span{uint32(end + 4), length}
+		end += 4 + int(length)
+	}
+	return end, end <= len(src)
+}
+
+// appendStrings copies picked strings. Their spans lie within src, which has slack.
+func appendStrings(out *values, src []byte, spans []span, picks []int32) error {
+	ends, start := extend(&out.offsets, len(picks))[:len(picks)], len(out.data)
+	total := start
+	for i, pick := range picks {
+		if uint(pick) >= uint(len(spans)) {
+			return errPage
+		}
+		total += int(spans[pick].length)
+		ends[i] = int32(total)
+	}
+	if total > maxArraySize {
+		return errTooLarge
+	}
+	if total+slack > cap(out.data) {
+		out.data = append(allocate(total+total/4), out.data...)
+	}
+	out.data = out.data[:total]
+	// The block is somewhat above the mean length, so that it holds most strings.
+	switch dst, mean := out.data[start:], (total-start)/len(picks); {
+	case total == start:
+	case mean <= 12:
+		copyStrings[[16]byte](dst, src, spans, picks)
+	case mean <= 24:
+		copyStrings[[32]byte](dst, src, spans, picks)
+	default:
+		copyStrings[[slack]byte](dst, src, spans, picks)
+	}
+	return nil
+}
+
+// copyStrings moves a whole block for each string that fits in one. The next
+// string overwrites the excess, and that of the last lands in dst's slack.
+func copyStrings[Block [16]byte | [32]byte | [slack]byte](dst, src []byte, spans []span, picks []int32) {
+	to := unsafe.Pointer(unsafe.SliceData(dst[:len(dst)+slack]))
+	base := unsafe.Pointer(unsafe.SliceData(src[:len(src)+slack]))
+	for _, pick := range picks {
+		s := spans[pick]
+		if from := unsafe.Add(base, s.from); uintptr(s.length) <= unsafe.Sizeof(*new(Block)) {
+			block := *(*Block)(from)
+			*(*Block)(to) = block
+		} else {
+			copy(unsafe.Slice((*byte)(to), s.length), unsafe.Slice((*byte)(from), s.length))
+		}
+		to = unsafe.Add(to, s.length)
+	}
+}
