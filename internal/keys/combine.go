@@ -79,30 +79,16 @@ func scatter(data []byte, at, stride int, l List) {
 // Concat copies lists one after another. The result keeps a Width that all
 // lists with entries share, and must stay below 2 GiB.
 func Concat(lists ...List) List {
-	n, size, width := 0, 0, 0
+	n, size := 0, 0
 	for _, l := range lists {
-		if n == 0 {
-			width = l.Width
-		} else if l.Len() > 0 && l.Width != width {
-			width = 0
-		}
-		n += l.Len()
-		size += len(l.bytes())
+		n, size = n+l.Len(), size+len(l.bytes())
 	}
-	out := List{Data: make([]byte, 0, size), Width: width}
-	if width == 0 {
-		out.Offsets = make([]int32, 1, n+1)
-	}
+	out := List{Data: make([]byte, 0, size)}
 	for _, l := range lists {
-		out.Data = append(out.Data, l.bytes()...)
-		if width > 0 {
-			continue
+		if l.Width == 0 && cap(out.Offsets) <= 1 && l.Len() > 0 {
+			out.Offsets = make([]int32, 0, n+1)
 		}
-		end := out.Offsets[len(out.Offsets)-1]
-		for i := range l.Len() {
-			end += int32(len(l.At(i)))
-			out.Offsets = append(out.Offsets, end)
-		}
+		out.Extend(l)
 	}
 	return out
 }
@@ -131,4 +117,27 @@ func (l *List) Take(rows []int32) List {
 		copy(data[offsets[i]:], l.Data[l.Offsets[row]:l.Offsets[row+1]])
 	}
 	return List{Data: data, Offsets: offsets}
+}
+
+// Extend copies entries to the end of a list that owns its memory. The list
+// keeps a Width for as long as all its entries have it.
+func (l *List) Extend(more List) {
+	n := l.Len()
+	if n == 0 {
+		l.Width = more.Width
+	}
+	l.Data = append(l.Data, more.bytes()...)
+	if l.Width > 0 && (l.Width == more.Width || more.Len() == 0) {
+		return
+	}
+	if l.Width > 0 || n == 0 {
+		l.Offsets = l.Offsets[:0]
+		for i := range n + 1 {
+			l.Offsets = append(l.Offsets, int32(i*l.Width))
+		}
+		l.Width = 0
+	}
+	for i := range more.Len() {
+		l.Offsets = append(l.Offsets, l.Offsets[n+i]+int32(len(more.At(i))))
+	}
 }

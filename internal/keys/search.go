@@ -20,3 +20,6 @@ func (l *List) Search(from int, key []byte) int {
 	}
 	return low
 }
+
+// Ascending reports whether each entry is greater than the one before it.
+func (l *List) Ascending() bool { return l.ordered(true) }

@@ -21,7 +21,7 @@ func Sort(l List) []int32 {
 	for i := range order {
 		order[i] = int32(i)
 	}
-	if l.sorted() {
+	if l.ordered(false) {
 		return order
 	}
 	s := sorter{list: l, rows: order, words: make([]uint64, len(order))}
@@ -30,18 +30,22 @@ func Sort(l List) []int32 {
 	return order
 }
 
-func (l *List) sorted() bool {
+// ordered reports whether the entries never descend, nor repeat if strict.
+func (l *List) ordered(strict bool) bool {
 	n := l.Len()
-	if l.Width == 8 {
-		for i := 1; i < n; i++ {
-			if binary.BigEndian.Uint64(l.Data[8*i-8:]) > binary.BigEndian.Uint64(l.Data[8*i:]) {
+	if l.Width == 8 && n > 0 {
+		last := binary.BigEndian.Uint64(l.Data)
+		for rest := l.Data[8:]; len(rest) >= 8; rest = rest[8:] {
+			word := binary.BigEndian.Uint64(rest)
+			if word <= last && (strict || word < last) {
 				return false
 			}
+			last = word
 		}
 		return true
 	}
 	for i := 1; i < n; i++ {
-		if bytes.Compare(l.At(i-1), l.At(i)) > 0 {
+		if order := bytes.Compare(l.At(i-1), l.At(i)); order >= 0 && (strict || order > 0) {
 			return false
 		}
 	}

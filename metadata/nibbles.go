@@ -1,0 +1,162 @@
+package metadata
+
+import (
+	"bytes"
+	"encoding/binary"
+	"sort"
+)
+
+const (
+	maxNibbleWidth = 128
+	eachByte       = 0x0101010101010101
+)
+
+// shape describes text of one length, more than 8, in which each position holds
+// either a hex digit or always the same byte: UUIDs, digests, long serial
+// numbers. Such text packs into four bits a position, in the same order. The
+// conversion works on eight bytes at a time.
+type shape struct {
+	width int
+	// letters is the distance from the byte after '9' to the digit for ten.
+	letters uint64
+	// zeros is the text with every digit 0, and digits has 0x0F for each digit.
+	zeros, digits [maxNibbleWidth / 8]uint64
+}
+
+// wordAt returns eight bytes of a text of at least that many, padded with zeros.
+func wordAt(text []byte, at int) uint64 {
+	if at+8 <= len(text) {
+		return binary.BigEndian.Uint64(text[at:])
+	}
+	return binary.BigEndian.Uint64(text[len(text)-8:]) << (uint(at+8-len(text)) * 8 & 63)
+}
+
+func (s *shape) set(zeros []byte, ten byte) {
+	s.width, s.letters = len(zeros), uint64(ten-'9'-1)
+	for i := 0; 8*i < len(zeros); i++ {
+		const low = 0x7F * eachByte
+		s.zeros[i] = wordAt(zeros, 8*i)
+		other := s.zeros[i] ^ '0'*eachByte
+		s.digits[i] = ^((other&low + low) | other | low) >> 7 * 0x0F
+	}
+}
+
+func (s *shape) packedSize() int { return (s.width + 1) / 2 }
+
+// text returns word i of the text that has these digits, one in each byte.
+func (s *shape) text(i int, digits uint64) uint64 {
+	return s.zeros[i] + digits + (digits+6*eachByte)>>4&eachByte*s.letters
+}
+
+// pack reports whether a text of the right length has the shape. It may write 3
+// bytes too many.
+func (s *shape) pack(out, text []byte) bool {
+	var wrong uint64
+	for i := 0; 8*i < len(text); i++ {
+		word := wordAt(text, 8*i)
+		x := (word&(0x0F*eachByte) + word>>6&eachByte*9) & s.digits[i]
+		wrong |= word ^ s.text(i, x)
+		x = (x | x>>4) & 0x00FF00FF00FF00FF
+		x = (x | x>>8) & 0x0000FFFF0000FFFF
+		binary.BigEndian.PutUint32(out[4*i:], uint32(x|x>>16))
+	}
+	return wrong == 0
+}
+
+// unpack may write 7 bytes too many.
+func (s *shape) unpack(out, packed []byte) {
+	for i := 0; 4*i < len(packed); i++ {
+		at := min(4*i, len(packed)-4)
+		x := uint64(binary.BigEndian.Uint32(packed[at:]) << (uint(4*i-at) * 8 & 31))
+		x = (x | x<<16) & 0x0000FFFF0000FFFF
+		x = (x | x<<8) & 0x00FF00FF00FF00FF
+		binary.BigEndian.PutUint64(out[8*i:], s.text(i, (x|x<<4)&s.digits[i]))
+	}
+}
+
+// nibbles is keys of one shape, packed end to end.
+type nibbles struct {
+	shape
+	count  int
+	packed []byte
+}
+
+// appendNibbles fails unless all keys have the shape of the first.
+func appendNibbles(out, flat []byte, width, shared int, ten byte) ([]byte, bool) {
+	out = appendSized(append(out, ten), flat[shared:width])
+	zeros := out[len(out)-(width-shared):]
+	for i, b := range zeros {
+		if b-'0' < 10 || b-ten < 6 {
+			zeros[i] = '0'
+		}
+	}
+	var s shape
+	s.set(zeros, ten)
+	out, room := extend(out, len(flat)/width*s.packedSize())
+	for ; len(flat) > 0; flat, room = flat[width:], room[s.packedSize():] {
+		if !s.pack(room, flat[shared:width]) {
+			return nil, false
+		}
+	}
+	return out, true
+}
+
+func (n *nibbles) parse(in *scanner, count int) {
+	ten, zeros := in.byte(), in.sized()
+	if ten != 'a' && ten != 'A' || len(zeros) <= 8 || len(zeros) > maxNibbleWidth {
+		in.fail()
+		return
+	}
+	n.set(zeros, ten)
+	n.count, n.packed = count, in.bytes(count*n.packedSize())
+}
+
+func (n *nibbles) find(suffix []byte) int {
+	var buffer [maxNibbleWidth / 2]byte
+	if len(suffix) != n.width || !n.pack(buffer[:], suffix) {
+		return -1
+	}
+	size := n.packedSize()
+	lead := func(i int) uint32 { return binary.BigEndian.Uint32(n.packed[i*size:]) }
+	want, low, high := binary.BigEndian.Uint32(buffer[:]), 0, n.count
+	least, most := lead(0), lead(high-1)
+	if want < least || want > most {
+		return -1
+	}
+	// Random keys are evenly spread, so a guess saves most of the cache misses
+	// of a bisection.
+	const reach = 8
+	guess := int(uint64(want-least) * uint64(high) / (uint64(most-least) + 1))
+	for _, i := range [...]int{guess - reach, guess + reach} {
+		if i >= low && i < high && lead(i) < want {
+			low = i + 1
+		} else if i >= low && i < high && lead(i) > want {
+			high = i
+		}
+	}
+	i, found := sort.Find(high-low, func(i int) int {
+		if other := lead(low + i); other != want {
+			return int((int64(want)-int64(other))>>63) | 1
+		}
+		return bytes.Compare(buffer[:size], n.packed[(low+i)*size:][:size])
+	})
+	if !found {
+		return -1
+	}
+	return low + i
+}
+
+func (n *nibbles) decode(into *Keys, prefix []byte, limit int) bool {
+	width, size := len(prefix)+n.width, n.packedSize()
+	if width > limit/n.count {
+		return false
+	}
+	var room []byte
+	into.Data, room = extend(into.Data, width*n.count)
+	into.Width = width
+	for i := range n.count {
+		copy(room[i*width:], prefix)
+		n.unpack(room[i*width+len(prefix):], n.packed[i*size:][:size])
+	}
+	return true
+}

@@ -1,0 +1,111 @@
+// Package metadata keeps a table's metadata in immutable, sorted runs of
+// SSTables. A run holds either locations, which map record keys to file groups
+// and are packed by the hundred, or facts, which are plain keys and values and
+// carry column statistics, bloom filters and whatever an outside index needs.
+//
+// The package commits nothing. It writes files and returns a [timeline.Run]
+// that the caller names in a commit, and it reads the runs that it is handed.
+// [Due] says when runs should be merged.
+package metadata
+
+import (
+	"context"
+	"errors"
+	"hash/crc32"
+	"io"
+
+	"github.com/tarn-table/tarn/internal/failure"
+	"github.com/tarn-table/tarn/internal/keys"
+	"github.com/tarn-table/tarn/internal/storage"
+	"github.com/tarn-table/tarn/timeline"
+)
+
+// Keys is a column of encoded keys.
+type Keys = keys.List
+
+// Tables reads and writes the SSTables of one store. It is safe for concurrent
+// use.
+//
+// A table may have thousands of files, so none stays open: a read opens its
+// file and closes it again, and what lasts is the file's directory of blocks,
+// in a cache. Files never change, so nothing in the cache goes stale. Damage is
+// found by checksum before any byte is decoded, and is reported as an error
+// that names the file.
+type Tables struct {
+	store   storage.Store
+	workers int
+	cache   cache
+	limits  limits
+}
+
+// limits are the sizes, in bytes, that trade requests against memory.
+type limits struct {
+	// file is where a writer starts the next file.
+	file int64
+	// reuse is the least size at which a merge keeps a file as it is.
+	reuse int64
+	// whole is the most that is read in one piece and kept in memory.
+	whole int64
+	// window is about the most that one read asks for.
+	window int64
+	// gap is the most unwanted bytes that are read to save a request.
+	gap int64
+}
+
+// New returns the tables of a store. They cache up to cacheBytes, and spread a
+// lookup over workers goroutines, or several times as many that mostly wait if
+// the store is remote.
+func New(store storage.Store, cacheBytes int64, workers int) *Tables {
+	t := &Tables{store: store, workers: max(workers, 1), cache: cache{capacity: cacheBytes}}
+	t.limits = limits{file: 32 << 20, reuse: 1 << 20, whole: 256 << 10, window: 256 << 10, gap: 6 << 10}
+	if store.Remote() {
+		t.limits.whole, t.limits.window, t.limits.gap = 4<<20, 8<<20, 64<<10
+	}
+	return t
+}
+
+// Close empties the cache for good. It leaves the store open.
+func (t *Tables) Close() error {
+	t.cache.close()
+	return nil
+}
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// Verify reads a file from the store and checks its size and checksum.
+func (t *Tables) Verify(ctx context.Context, table timeline.SSTable) error {
+	// Claiming one byte more lets us see whether the file has grown.
+	reader, err := t.store.Open(ctx, table.Path, table.Size+1)
+	if err != nil {
+		return blame(table.Path, err)
+	}
+	defer reader.Close()
+	var crc uint32
+	buffer := make([]byte, max(min(table.Size, t.limits.window), 1))
+	for at := int64(0); at < table.Size; at += int64(len(buffer)) {
+		piece := buffer[:min(int64(len(buffer)), table.Size-at)]
+		if err := reader.Read(ctx, storage.Range{Offset: at, Data: piece}); err != nil {
+			return blame(table.Path, err)
+		}
+		crc = crc32.Update(crc, castagnoli, piece)
+	}
+	if crc != table.CRC {
+		return &failure.Corrupt{File: table.Path, Err: errChecksum}
+	}
+	// Starting at the last byte keeps the range valid for an HTTP server.
+	switch err := reader.Read(ctx, storage.Range{Offset: table.Size - 1, Data: make([]byte, 2)}); {
+	case err == nil:
+		return failure.Corruptf(table.Path, "it is longer than %d bytes", table.Size)
+	case !errors.Is(err, io.ErrUnexpectedEOF):
+		return blame(table.Path, err)
+	}
+	return nil
+}
+
+// blame reports a missing or short file as damage, and passes other errors on.
+func blame(path string, err error) error {
+	if errors.Is(err, storage.ErrNotFound) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return &failure.Corrupt{File: path, Err: err}
+	}
+	return err
+}
