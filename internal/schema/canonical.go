@@ -16,9 +16,11 @@ const (
 var uuidType = extensions.NewUUIDType()
 
 // Canonical returns the nullable field that New would make of f, without ids.
-func Canonical(f arrow.Field) (arrow.Field, error) { return canonicalField(f, "", 1) }
+func Canonical(f arrow.Field) (arrow.Field, error) { return canonicalField(f, "", 1, new(int)) }
 
-func canonicalField(f arrow.Field, parent string, depth int) (arrow.Field, error) {
+// canonicalField counts leaves as it goes, since a small type whose parts are
+// shared can unfold into billions.
+func canonicalField(f arrow.Field, parent string, depth int, leaves *int) (arrow.Field, error) {
 	path := join(parent, f.Name)
 	if depth > maxDepth {
 		return arrow.Field{}, tooDeep(parent)
@@ -29,6 +31,9 @@ func canonicalField(f arrow.Field, parent string, depth int) (arrow.Field, error
 	}
 	nested := children(t)
 	if len(nested) == 0 {
+		if *leaves++; *leaves > maxLeaves {
+			return arrow.Field{}, tooManyLeaves(path)
+		}
 		scalar := canonicalScalar(t)
 		if scalar == nil {
 			return arrow.Field{}, failure.Inputf(path, "type %s is not supported", FormatType(t))
@@ -37,7 +42,7 @@ func canonicalField(f arrow.Field, parent string, depth int) (arrow.Field, error
 	}
 	for i, child := range nested {
 		var err error
-		if nested[i], err = canonicalField(child, path, depth+1); err != nil {
+		if nested[i], err = canonicalField(child, path, depth+1, leaves); err != nil {
 			return arrow.Field{}, err
 		}
 	}

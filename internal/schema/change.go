@@ -108,7 +108,7 @@ func (c Change) descend(fields []arrow.Field, kind arrow.Type, path []string, la
 
 func (c Change) add(fields []arrow.Field, lastID *int) ([]arrow.Field, error) {
 	depth := len(c.path)
-	f, err := canonicalField(arrow.Field{Name: c.path[depth-1], Type: c.to}, strings.Join(c.path[:depth-1], "."), depth)
+	f, err := canonicalField(arrow.Field{Name: c.path[depth-1], Type: c.to}, strings.Join(c.path[:depth-1], "."), depth, new(int))
 	if err != nil {
 		return nil, err
 	}

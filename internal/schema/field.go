@@ -76,10 +76,6 @@ func indexOfName(fields []arrow.Field, name string) int {
 	return slices.IndexFunc(fields, func(f arrow.Field) bool { return f.Name == name })
 }
 
-func indexOfID(fields []arrow.Field, id int) int {
-	return slices.IndexFunc(fields, func(f arrow.Field) bool { return FieldID(f) == id })
-}
-
 func join(parent, name string) string {
 	if parent == "" {
 		return name

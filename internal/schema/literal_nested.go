@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -74,19 +75,27 @@ func (b *builder) membersOf(value any) (members []member, ok bool) {
 		slices.SortFunc(members, func(x, y member) int { return compareKeys(x.key, y.key) })
 		return members, true
 	case v.Kind() == reflect.Struct && b.family == structs:
-		for f, value := range v.Fields() {
-			switch tag, _, _ := strings.Cut(cmp.Or(f.Tag.Get("tarn"), f.Tag.Get("arrow")), ","); {
-			case !f.IsExported() || tag == "-":
-			case tag != "":
-				members = append(members, member{tag, value.Interface()})
-			default:
-				members = append(members, member{goName(f.Name), value.Interface()})
-			}
-		}
+		members = fieldsOf(v)
 		// A time.Time, say, is not a struct of nulls.
 		return members, len(members) > 0 || v.NumField() == 0
 	}
 	return nil, false
+}
+
+// fieldsOf lists the fields of a Go struct and of those that it embeds by value.
+func fieldsOf(v reflect.Value) (members []member) {
+	for f, value := range v.Fields() {
+		switch tag, _, _ := strings.Cut(f.Tag.Get("tarn"), ","); {
+		case tag == "" && f.Anonymous && value.Kind() == reflect.Struct && f.Type != reflect.TypeFor[time.Time]():
+			members = append(members, fieldsOf(value)...)
+		case !f.IsExported() || tag == "-":
+		case tag != "":
+			members = append(members, member{tag, value.Interface()})
+		default:
+			members = append(members, member{goName(f.Name), value.Interface()})
+		}
+	}
+	return members
 }
 
 func compareKeys(a, b any) int {

@@ -179,16 +179,11 @@ func (b *builder) floatNear(value any) (float64, Side, error) {
 	case r == nil:
 		return 0, Exact, errWrongKind
 	}
-	switch f, exact := r.Float64(); {
-	case exact:
-		return f, Exact, nil
-	case math.IsInf(f, 0):
+	f, _ := r.Float64() // it would call an underflow to 0 exact
+	if math.IsInf(f, 0) {
 		return f, sideOfInfinity(f), nil
-	case r.Cmp(new(big.Rat).SetFloat64(f)) < 0:
-		return f, Below, nil
-	default:
-		return f, Above, nil
 	}
+	return f, [...]Side{Below, Exact, Above}[1+r.Cmp(new(big.Rat).SetFloat64(f))], nil
 }
 
 // sideOfInfinity says where the finite numbers lie.

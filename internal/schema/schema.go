@@ -43,10 +43,10 @@ func New(from *arrow.Schema, required []string) (*Schema, error) {
 	if from == nil {
 		return nil, failure.Inputf("", "a table needs a schema")
 	}
-	fields := from.Fields()
+	fields, leaves := from.Fields(), 0
 	for i, f := range fields {
 		var err error
-		if fields[i], err = Canonical(f); err != nil {
+		if fields[i], err = canonicalField(f, "", 1, &leaves); err != nil {
 			return nil, err
 		}
 	}
@@ -123,10 +123,14 @@ func (c *census) check(fields []arrow.Field, parent string, depth int) error {
 				return err
 			}
 		} else if c.leaves++; c.leaves > maxLeaves {
-			return failure.Inputf(path, "a table has at most %d leaf columns", maxLeaves)
+			return tooManyLeaves(path)
 		}
 	}
 	return nil
+}
+
+func tooManyLeaves(path string) error {
+	return failure.Inputf(path, "a table has at most %d leaf columns", maxLeaves)
 }
 
 func tooDeep(path string) error {
