@@ -61,6 +61,11 @@ func openURL(ctx context.Context, location string, opts BucketOptions) (Store, e
 		prefix += folder + "/"
 	}
 	query.Del("prefix")
+	// Otherwise the AWS SDK prints a line for each range that it reads, since
+	// S3 has checksums only of whole objects. Our files carry their own.
+	if u.Scheme == "s3" && !query.Has("response_checksum_validation") {
+		query.Set("response_checksum_validation", "when_required")
+	}
 	blobs, err := blob.DefaultURLMux().OpenBucketURL(ctx, &url.URL{Scheme: u.Scheme, Host: u.Host, RawQuery: query.Encode()})
 	if err != nil {
 		var values []string
