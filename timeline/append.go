@@ -45,6 +45,10 @@ func (t *Timeline) Append(ctx context.Context, from, to *State, commit Commit, c
 		commit.Time = from.Time
 	}
 	change.Edit = diff(from, to)
+	// A commit that readers refuse could never be taken back.
+	if err := change.validate(); err != nil {
+		return nil, Entry{}, fmt.Errorf("cannot commit: %w", err)
+	}
 	names := NewNamer(&State{Number: max(from.Number, 0), Config: to.Config}, t.random())
 	r := &record{Format: Format, Table: to.Config.TableID, Commit: commit, Checkpoint: from.since.checkpoint, Change: &change}
 	entry := Entry{commit, &change, r}
@@ -83,7 +87,7 @@ func (t *Timeline) prepare(ctx context.Context, from *State, r *record, names *N
 		return err
 	}
 	r.Manifest = names.Path(stateFolder, "manifest")
-	if err := t.writeFramed(ctx, r.Manifest, r.Change); err != nil {
+	if err := t.writeFramed(ctx, r.Manifest, manifest{r.Number, *r.Change}); err != nil {
 		return err
 	}
 	r.Change = nil

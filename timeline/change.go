@@ -36,7 +36,7 @@ func (c *Change) validate() error {
 		slices.ContainsFunc(e.Logs.items(), func(l *Log) bool { return l == nil || l.File == nil }) {
 		return errors.New("an entry is null")
 	}
-	return nil
+	return checkPaths(c.Paths()...)
 }
 
 // edit is the difference between two states.

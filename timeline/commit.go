@@ -54,6 +54,13 @@ type record struct {
 	framed []byte
 }
 
+// manifest is the content of the file that holds a large Change. Without the
+// number, any other framed file would read as a change of nothing.
+type manifest struct {
+	Number int64 `json:"commit"`
+	Change
+}
+
 // checkpoint names a file that holds the whole State of an earlier commit.
 type checkpoint struct {
 	Number int64  `json:"number"`
@@ -82,9 +89,15 @@ func parseRecord(name string, framed []byte) (*record, error) {
 		r.firstAfterCheckpoint() > r.Number || r.firstAfterCheckpoint() < max(r.Number-maxReplay, 0):
 		return nil, failure.Corruptf(name, "not a commit")
 	case r.Change != nil:
-		if err := r.Change.validate(); err != nil {
-			return nil, &failure.Corrupt{File: name, Err: err}
-		}
+		err = r.Change.validate()
+	default:
+		err = checkPaths(r.Manifest)
+	}
+	if err == nil && r.Checkpoint != nil {
+		err = checkPaths(r.Checkpoint.Path)
+	}
+	if err != nil {
+		return nil, &failure.Corrupt{File: name, Err: err}
 	}
 	return r, nil
 }

@@ -5,11 +5,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"iter"
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/tarn-table/tarn/internal/storage"
 )
 
 // State is a table as one commit left it. A State that a Timeline returned is
@@ -186,8 +187,12 @@ func (s *State) validate() error {
 		}
 		last = g.ID
 	}
-	for _, path := range s.Paths() {
-		if !fs.ValidPath(path) {
+	return checkPaths(s.Paths()...)
+}
+
+func checkPaths(paths ...string) error {
+	for _, path := range paths {
+		if storage.CheckName(path) != nil {
 			return fmt.Errorf("path %q leads outside the table", path)
 		}
 	}

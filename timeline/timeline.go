@@ -244,6 +244,9 @@ func (e Entry) Paths() []string {
 // Entries returns the commits after one number up to another. They must not be
 // behind the fence, or their manifests may be gone.
 func (t *Timeline) Entries(ctx context.Context, after, upTo int64) ([]Entry, error) {
+	if upTo < after {
+		return nil, fmt.Errorf("%w: none after %d up to %d", ErrNoCommit, after, upTo)
+	}
 	entries := make([]Entry, upTo-after)
 	workers := 1
 	if t.store.Remote() {
@@ -258,10 +261,14 @@ func (t *Timeline) Entries(ctx context.Context, after, upTo int64) ([]Entry, err
 		if r.Change != nil {
 			return nil
 		}
-		entries[i].Change = new(Change)
-		if err := t.readFramed(ctx, r.Manifest, entries[i].Change); err != nil {
+		m := &manifest{Number: -1}
+		if err := t.readFramed(ctx, r.Manifest, m); err != nil {
 			return err
 		}
+		if m.Number != r.Number {
+			return failure.Corruptf(r.Manifest, "it is not the manifest of commit %d", r.Number)
+		}
+		entries[i].Change = &m.Change
 		if err := entries[i].validate(); err != nil {
 			return &failure.Corrupt{File: r.Manifest, Err: err}
 		}
@@ -280,7 +287,11 @@ func (t *Timeline) At(ctx context.Context, n int64) (*State, error) {
 		return nil, expired(n, head)
 	}
 	state, err := t.load(ctx, n)
-	return state, t.Explain(ctx, n, err)
+	// A pinned snapshot that lacks a file is damaged, however old it is.
+	if explained := t.Explain(ctx, n, err); !errors.Is(explained, ErrExpired) || !t.Known().Retains(n) {
+		err = explained
+	}
+	return state, err
 }
 
 // Explain turns an error about a missing file into ErrExpired if cleaning has
