@@ -11,6 +11,9 @@ import (
 // a buffer. Every page that is being decoded has it.
 const slack = 64
 
+// maxPooled keeps one huge page or read from holding its scratch memory for good.
+const maxPooled = 32 << 20
+
 // as views bytes as numbers, which need not be aligned.
 func as[T any](b []byte) []T {
 	var zero T

@@ -35,17 +35,14 @@ type decoder struct {
 	spans                []span
 }
 
-func (d *decoder) begin(l *leaf, rows int, stringBytes int64) {
+func (d *decoder) begin(l *leaf, rows, stringBytes int) {
 	d.leaf, d.slots = l, 0
 	d.present, d.reps, d.defs = d.present[:0], d.reps[:0], d.defs[:0]
 	switch {
 	case l.kind == format.ByteArray:
 		size := 4 * (rows + 1 + slack)
 		offsets := as[int32](allocate(size)[:size])
-		d.out = values{offsets: append(offsets[:0], 0)}
-		if stringBytes <= maxArraySize { // Or else the read is about to fail.
-			d.out.data = allocate(int(stringBytes))
-		}
+		d.out = values{data: allocate(stringBytes), offsets: append(offsets[:0], 0)}
 	case l.converted:
 		d.out = values{data: resize(&d.unconverted, rows*l.width)[:0]}
 	default:
@@ -83,7 +80,7 @@ func (d *decoder) addPage(page []byte, w *pageSelection) error {
 	p, ok := pageValues{body, w.rows, w.selection}, true
 	switch {
 	case d.leaf.nested():
-		if len(d.defs)+h.entries > maxArraySize {
+		if h.entries > maxArraySize-len(d.defs) {
 			return errTooLarge
 		}
 		p, ok = d.applyNestedLevels(body, h.entries, w)
@@ -166,7 +163,12 @@ func (d *decoder) applyFlatLevels(body []byte, w *pageSelection) (p pageValues, 
 }
 
 func (d *decoder) applyNestedLevels(body []byte, entries int, w *pageSelection) (p pageValues, ok bool) {
-	l, reps, defs := d.leaf, resize(&d.pageReps, entries), resize(&d.pageDefs, entries)
+	l := d.leaf
+	// The header's count has no checksum, so it sizes nothing until the levels confirm it.
+	if section, _, _ := cutSection(body); l.rep > 0 && countHybrid(section, levelWidth(l.rep)) != entries {
+		return p, false
+	}
+	reps, defs := resize(&d.pageReps, entries), resize(&d.pageDefs, entries)
 	if body, ok = decodeLevels(reps, body, l.rep); !ok || entries == 0 || reps[0] != 0 {
 		return p, false
 	}

@@ -43,11 +43,13 @@ var (
 // An encoder makes chunks, and keeps its scratch memory from one to the next.
 //
 // A chunk has one encoding, chosen from a sample. If its dictionary outgrows the
-// limit after all, the chunk starts again without one. Its first pages are held
-// back, both raw and compressed, until they show whether Snappy pays.
+// limit after all, the chunk starts again without one. A leaf has one codec in
+// the whole file, because parquet-go assumes so. Its first pages are held back,
+// both raw and compressed, until they show whether Snappy pays.
 type encoder struct {
 	shredder
 	chunk    *chunk
+	first    *chunk // the leaf's chunk in the first row group, unless this is it
 	encoding format.Encoding
 
 	onTrial      bool
@@ -68,12 +70,14 @@ type heldPage struct{ entries, raw, snappy int }
 // release returns the encoder to the pool, without the caller's arrays.
 func (e *encoder) release() {
 	clear(e.pieces)
-	e.leaf, e.chunk, e.values = nil, nil, values{}
-	encoders.Put(e)
+	e.leaf, e.chunk, e.first, e.values = nil, nil, nil, values{}
+	if cap(e.body)+cap(e.data) <= maxPooled {
+		encoders.Put(e)
+	}
 }
 
-func (e *encoder) encode(l *leaf, c *chunk) error {
-	e.leaf, e.chunk, e.page = l, c, -1
+func (e *encoder) encode(l *leaf, c, first *chunk) error {
+	e.leaf, e.chunk, e.first, e.page = l, c, first, -1
 	if err := e.loadSample(); err != nil {
 		return err
 	}
@@ -187,7 +191,9 @@ func (e *encoder) begin(encoding format.Encoding, pages *[]byte) {
 	if e.leaf.kind == format.ByteArray {
 		e.chunk.offsetIndex.UnencodedByteArrayDataBytes = counts[n:]
 	}
-	e.encoding, e.onTrial = encoding, true
+	if e.encoding, e.onTrial = encoding, e.first == nil; !e.onTrial {
+		e.chunk.meta.Codec = e.first.meta.Codec
+	}
 	e.held, e.heldRaw, e.heldSnappy = e.held[:0], e.heldRaw[:0], e.heldSnappy[:0]
 	if encoding == format.RLEDictionary {
 		e.dictionary.reset(max(e.rows(), n*e.values.n))
@@ -266,7 +272,7 @@ func (e *encoder) addPage() {
 		e.frameData(e.entries, len(e.body), e.stored(e.body))
 		return
 	}
-	if e.pages() == 1 && len(e.body) < minCompressed && e.encoding != format.RLEDictionary {
+	if e.rows() < PageRows && len(e.body) < minCompressed && e.encoding != format.RLEDictionary {
 		e.onTrial = false
 		e.frameData(e.entries, len(e.body), e.body)
 		return
@@ -285,13 +291,15 @@ func (e *encoder) stored(raw []byte) []byte {
 	return raw
 }
 
-// endTrial keeps Snappy if it saves an eighth of the held pages and the dictionary.
+// endTrial keeps Snappy if it saves an eighth of the held pages and the
+// dictionary. Whole pages of next to nothing say little about later row groups,
+// so they keep it too.
 func (e *encoder) endTrial(dictionary []byte) {
 	raw, snappy := len(e.heldRaw)+len(dictionary), len(e.heldSnappy)
 	if len(dictionary) > 0 {
 		snappy += len(compress(&e.snappy, dictionary))
 	}
-	if snappy < raw-raw/8 {
+	if snappy < raw-raw/8 || e.rows() >= PageRows && raw < minCompressed*len(e.held) {
 		e.chunk.meta.Codec = format.Snappy
 	}
 	var previous heldPage

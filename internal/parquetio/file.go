@@ -9,7 +9,6 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/parquet-go/parquet-go/format"
@@ -61,13 +60,6 @@ func (e extent) within(outer extent) bool {
 	return e.offset >= outer.offset && e.offset <= outer.end() && e.size >= 0 && e.size <= outer.end()-e.offset
 }
 
-type footerScratch struct {
-	tail    []byte
-	decoder format.FooterDecoder
-}
-
-var footerScratches = sync.Pool{New: func() any { return new(footerScratch) }}
-
 // Open reads a file's footer in one request. The sizes and the checksum are
 // those of the file's Summary.
 func Open(ctx context.Context, r storage.Reader, name string, size, footerSize int64, footerCRC uint32) (*File, error) {
@@ -75,16 +67,16 @@ func Open(ctx context.Context, r storage.Reader, name string, size, footerSize i
 		return nil, failure.Corruptf(name, "a footer of %d bytes cannot end a file of %d", footerSize, size)
 	}
 	f := &File{name: name, dataEnd: size - footerSize}
-	scratch := footerScratches.Get().(*footerScratch)
-	defer footerScratches.Put(scratch)
-	tail := resize(&scratch.tail, int(footerSize))
+	d := tailDecoders.Get().(*tailDecoder)
+	defer tailDecoders.Put(d)
+	tail := resize(&d.tail, int(footerSize))
 	if err := f.fetch(ctx, r, storage.Range{Offset: f.dataEnd, Data: tail}); err != nil {
 		return nil, err
 	}
 	if crc32.ChecksumIEEE(tail) != footerCRC {
 		return nil, failure.Corruptf(name, "its footer does not match its checksum")
 	}
-	if err := f.parseTail(tail, &scratch.decoder); err != nil {
+	if err := f.parseTail(tail, d); err != nil {
 		return nil, f.corrupt(err)
 	}
 	return f, nil
@@ -101,17 +93,18 @@ func (f *File) fetch(ctx context.Context, r storage.Reader, ranges ...storage.Ra
 	return err
 }
 
-func (f *File) parseTail(tail []byte, decoder *format.FooterDecoder) error {
+func (f *File) parseTail(tail []byte, d *tailDecoder) error {
 	end := len(tail) - trailerSize
 	length := binary.LittleEndian.Uint32(tail[end:])
 	if string(tail[end+4:]) != magic || int64(length) > int64(end) {
 		return errFooter
 	}
 	start := end - int(length)
-	footer, _, err := decoder.Decode(tail[start:end])
-	if err != nil {
+	footer := &d.footer
+	if footer.Reset(); !d.decode(tail[start:end], footer) {
 		return errFooter
 	}
+	var err error
 	if f.schema, err = schemaOf(footer.Schema); err != nil {
 		return err
 	}

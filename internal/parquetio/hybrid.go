@@ -2,6 +2,7 @@ package parquetio
 
 import (
 	"encoding/binary"
+	"math"
 	"math/bits"
 
 	"github.com/parquet-go/bitpack"
@@ -75,10 +76,7 @@ func decodeHybrid(dst []int32, src []byte, width int) bool {
 		if n <= 0 || header < 2 || header>>1 > uint64(len(dst)) {
 			return false
 		}
-		count, size := int(header>>1), (width+7)/8
-		if header&1 == 1 {
-			count, size = count*8, count*width
-		}
+		count, size := runShape(header, width)
 		if src = src[n:]; count > len(dst) || size > len(src) {
 			return false
 		}
@@ -93,6 +91,28 @@ func decodeHybrid(dst []int32, src []byte, width int) bool {
 		dst, src = dst[count:], src[size:]
 	}
 	return len(dst) == 0
+}
+
+// countHybrid returns the number of values in src without decoding them, or -1.
+func countHybrid(src []byte, width int) int {
+	total := 0
+	for len(src) > 0 {
+		header, n := binary.Uvarint(src)
+		if n <= 0 || header > math.MaxUint32 {
+			return -1
+		}
+		count, size := runShape(header, width)
+		total, src = total+count, src[min(n+size, len(src)):]
+	}
+	return total
+}
+
+// runShape returns the values and the bytes that follow a run's header.
+func runShape(header uint64, width int) (count, size int) {
+	if count = int(header >> 1); header&1 == 1 {
+		return count * 8, count * width
+	}
+	return count, (width + 7) / 8
 }
 
 func levelWidth(maxLevel int32) int { return bits.Len32(uint32(maxLevel)) }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
 
 	"github.com/tarn-table/tarn/internal/keys"
@@ -27,22 +26,8 @@ type storedPage struct {
 	stringBytes int64
 }
 
-type indexDecoder struct {
-	reader  thrift.BytesReader
-	decoder *thrift.Decoder
-	offsets format.OffsetIndex
-}
-
-var indexDecoders = sync.Pool{New: func() any {
-	reader := new(thrift.CompactProtocol).NewReaderFromBytes(nil)
-	return &indexDecoder{reader: reader, decoder: thrift.NewDecoder(reader)}
-}}
-
-// decode may leave index pointing into the File's bytes.
-func (d *indexDecoder) decode(f *File, where extent, index any) bool {
-	d.reader.ResetBytes(f.indexBytes[where.offset-f.dataEnd:][:where.size])
-	defer d.reader.ResetBytes(nil)
-	return d.decoder.Decode(index) == nil
+func (f *File) encodedIndex(where extent) []byte {
+	return f.indexBytes[where.offset-f.dataEnd:][:where.size]
 }
 
 func (f *File) storedPages(leaf int) ([]storedPage, error) {
@@ -52,13 +37,13 @@ func (f *File) storedPages(leaf int) ([]storedPage, error) {
 }
 
 func (f *File) decodeOffsetIndexes(leaf int) ([]storedPage, error) {
-	d := indexDecoders.Get().(*indexDecoder)
-	defer indexDecoders.Put(d)
+	d := tailDecoders.Get().(*tailDecoder)
+	defer tailDecoders.Put(d)
 	pages := make([]storedPage, 0, len(f.pageStarts))
 	for group, end := range f.groupPages[1:] {
 		c := f.chunk(group, leaf)
 		d.offsets.Reset()
-		if !d.decode(f, c.offsetIndex, &d.offsets) || len(d.offsets.PageLocations) != end-len(pages) {
+		if !d.decode(f.encodedIndex(c.offsetIndex), &d.offsets) || len(d.offsets.PageLocations) != end-len(pages) {
 			return nil, f.corrupt(errIndex)
 		}
 		for i, location := range d.offsets.PageLocations {
@@ -95,8 +80,8 @@ func (f *File) PageBounds(column int) ([]keys.Bounds, error) {
 }
 
 func (f *File) decodeColumnIndexes(n *node) ([]keys.Bounds, error) {
-	d := indexDecoders.Get().(*indexDecoder)
-	defer indexDecoders.Put(d)
+	d := tailDecoders.Get().(*tailDecoder)
+	defer tailDecoders.Put(d)
 	l, bounds := f.leaves[n.firstLeaf], make([]keys.Bounds, len(f.pageStarts))
 	for page := range bounds {
 		bounds[page] = keys.Bounds{Rows: f.pageEnd(page) - f.pageStarts[page], MaybeNaN: f.nestsFloats(n)}
@@ -107,7 +92,7 @@ func (f *File) decodeColumnIndexes(n *node) ([]keys.Bounds, error) {
 		if l.nested() {
 			describe = l.describeNested
 		}
-		if !d.decode(f, f.chunk(group, n.firstLeaf).columnIndex, &index) || !describe(bounds[f.groupPages[group]:end], &index) {
+		if !d.decode(f.encodedIndex(f.chunk(group, n.firstLeaf).columnIndex), &index) || !describe(bounds[f.groupPages[group]:end], &index) {
 			return nil, f.corrupt(errIndex)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"math"
 	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -14,7 +15,6 @@ import (
 	"github.com/parquet-go/parquet-go"
 
 	"github.com/tarn-table/tarn/internal/columns"
-	"github.com/tarn-table/tarn/internal/columns/columnstest"
 	"github.com/tarn-table/tarn/internal/schema"
 )
 
@@ -74,12 +74,10 @@ func checkField(t *testing.T, got, want arrow.Field) {
 	}
 }
 
-// parquet-go verifies checksums, and orders values by its own reading of the types.
-func TestParquetGoAgreesWithThePageIndexes(t *testing.T) {
-	for seed, typ := range columnstest.Types()[:36] {
-		f := writeWhole(batchOf(shapes(columnstest.Rand(seed), typ, PageRows+500)...))
-		opened := must(parquet.OpenFile(bytes.NewReader(f.data), f.Size))
-		for _, c := range opened.RowGroups()[0].ColumnChunks() {
+// checkWithParquetGo has it verify checksums, and the page indexes by its own order of values.
+func checkWithParquetGo(t *testing.T, f *testFile) {
+	for _, group := range must(parquet.OpenFile(bytes.NewReader(f.data), f.Size)).RowGroups() {
+		for _, c := range group.ColumnChunks() {
 			checkChunkIndexes(t, c)
 		}
 	}
@@ -100,11 +98,15 @@ func checkChunkIndexes(t *testing.T, c parquet.ColumnChunk) {
 		if index.NullPage(i) {
 			continue
 		}
-		least, greatest := index.MinValue(i), index.MaxValue(i)
+		least, greatest, order := index.MinValue(i), index.MaxValue(i), c.Type()
 		for _, v := range values {
-			if !v.IsNull() && v.String() != "NaN" && (c.Type().Compare(v, least) < 0 || c.Type().Compare(v, greatest) > 0) {
+			if !v.IsNull() && !isNaN(v) && (order.Compare(v, least) < 0 || order.Compare(v, greatest) > 0) {
 				t.Fatalf("%s: %v is outside %v to %v", c.Type(), v, least, greatest)
 			}
 		}
 	}
+}
+
+func isNaN(v parquet.Value) bool {
+	return v.Kind() == parquet.Float && math.IsNaN(float64(v.Float())) || v.Kind() == parquet.Double && math.IsNaN(v.Double())
 }

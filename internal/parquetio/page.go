@@ -43,10 +43,10 @@ type pageHeader struct {
 
 // Field headers of Thrift's compact protocol: the step in id, then the type.
 const (
-	nextInt32        = 1<<4 | 5
-	nextStruct       = 1<<4 | 12
-	thirdNextStruct  = 3<<4 | 12
-	endOfThriftGroup = 0
+	nextInt32       = 1<<4 | 5
+	nextStruct      = 1<<4 | 12
+	thirdNextStruct = 3<<4 | 12
+	endOfStruct     = 0
 )
 
 func appendInt32Field(dst []byte, v int32) []byte {
@@ -66,7 +66,7 @@ func (h *pageHeader) append(dst []byte) []byte {
 	if !h.dictionary {
 		dst = appendInt32Field(appendInt32Field(dst, int32(format.RLE)), int32(format.RLE))
 	}
-	return append(dst, endOfThriftGroup, endOfThriftGroup)
+	return append(dst, endOfStruct, endOfStruct)
 }
 
 // parse fills in the numbers of a header whose type and encoding are set, and

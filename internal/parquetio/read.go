@@ -53,7 +53,10 @@ func (f *File) newReading() *reading {
 
 func (r *reading) release() {
 	r.file, r.leaf, r.leafData, r.out = nil, nil, nil, values{}
-	readings.Put(r)
+	clear(r.ranges)
+	if cap(r.fetched)+cap(r.body)+cap(r.unconverted)+8*cap(r.defs) <= maxPooled {
+		readings.Put(r)
+	}
 }
 
 // plan selects pages and lists their bytes, joining those that are adjacent.
@@ -226,7 +229,11 @@ func (r *reading) listOffsets(list *node, length int) []int32 {
 
 func (r *reading) decodeLeaf(leaf int) error {
 	l, pages := r.file.leaves[leaf], r.file.indexes[leaf].pages
-	r.begin(l, r.rows, r.expectedStringBytes(l, pages))
+	stringBytes, err := r.expectedStringBytes(l, pages)
+	if err != nil {
+		return err
+	}
+	r.begin(l, r.rows, stringBytes)
 	for i := range r.wanted {
 		w := &r.wanted[i]
 		if r.entersGroup(i) {
@@ -245,9 +252,9 @@ func (r *reading) decodeLeaf(leaf int) error {
 
 // expectedStringBytes is exact for whole pages. Of the others it takes a share
 // with a margin, so that the result seldom has to grow.
-func (r *reading) expectedStringBytes(l *leaf, pages []storedPage) int64 {
+func (r *reading) expectedStringBytes(l *leaf, pages []storedPage) (int, error) {
 	if l.kind != format.ByteArray {
-		return 0
+		return 0, nil
 	}
 	var whole, shares, partial int64
 	for i := range r.wanted {
@@ -258,5 +265,8 @@ func (r *reading) expectedStringBytes(l *leaf, pages []storedPage) int64 {
 			shares, partial = shares+size*int64(w.count())/int64(w.rows), partial+size
 		}
 	}
-	return whole + min(partial, shares+shares/32+64)
+	if whole > maxArraySize {
+		return 0, errTooLarge
+	}
+	return int(min(whole+min(partial, shares+shares/32+64), maxArraySize)), nil
 }

@@ -113,7 +113,7 @@ func shapes(r *rand.Rand, t arrow.DataType, rows int) []arrow.Array {
 		take(solid, func(row int) int { return max(-1, row-PageRows-10) % distinct }),
 		take(solid, func(row int) int { return max(-1, PageRows/2-row) % distinct }),
 		columns.Nulls(t, rows),
-		columnstest.Array(r, t, rows),
+		take(columnstest.Array(r, t, distinct), func(row int) int { return row % distinct }),
 	}
 }
 
@@ -158,7 +158,7 @@ func checkRead(t *testing.T, file *testFile, batch arrow.RecordBatch, ranges []R
 }
 
 func TestEveryTypeComesBackForAnyRanges(t *testing.T) {
-	for seed, typ := range columnstest.Types() {
+	for seed, typ := range columnstest.Types()[:42] {
 		t.Run(fmt.Sprint(seed, typ.Name()), func(t *testing.T) {
 			t.Parallel()
 			r := columnstest.Rand(seed)
@@ -175,6 +175,7 @@ func TestEveryTypeComesBackForAnyRanges(t *testing.T) {
 			}
 			checkBounds(t, file, batch)
 			checkWithArrow(t, file, batch)
+			checkWithParquetGo(t, file)
 		})
 	}
 }

@@ -1,7 +1,6 @@
 package parquetio
 
 import (
-	"bytes"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -15,7 +14,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
 
 	"github.com/tarn-table/tarn/internal/failure"
@@ -76,19 +74,6 @@ type rowGroup struct {
 	chunks []chunk
 }
 
-// A tailEncoder gathers small pieces of output, of which the footer is the last.
-type tailEncoder struct {
-	pending bytes.Buffer
-	thrift  *thrift.Encoder
-	columns []format.ColumnChunk
-}
-
-var tailEncoders = sync.Pool{New: func() any {
-	t := new(tailEncoder)
-	t.thrift = thrift.NewEncoder(new(thrift.CompactProtocol).NewWriter(&t.pending))
-	return t
-}}
-
 // NewWriter starts a file whose columns have canonical types. Of the schema's
 // metadata it keeps only field ids.
 func NewWriter(out io.Writer, schema *arrow.Schema, opts WriterOptions) (*Writer, error) {
@@ -146,7 +131,11 @@ func (w *Writer) encodeColumn(n *node, rows int, pieces []arrow.Array, chunks []
 		return failure.Inputf(n.field.Name, "got %d rows, want %d", e.rows(), rows)
 	}
 	for i := n.firstLeaf; i < n.endLeaf; i++ {
-		if err := e.encode(w.leaves[i], &chunks[i]); err != nil {
+		var first *chunk
+		if len(w.groups) > 0 {
+			first = &w.groups[0].chunks[i]
+		}
+		if err := e.encode(w.leaves[i], &chunks[i], first); err != nil {
 			return err
 		}
 	}
@@ -181,7 +170,9 @@ func (w *Writer) writeChunks(chunks []chunk) error {
 		if err := w.write(*c.dataPages); err != nil {
 			return err
 		}
-		chunkBuffers.Put(c.dataPages)
+		if cap(*c.dataPages) <= maxPooled {
+			chunkBuffers.Put(c.dataPages)
+		}
 		c.dictionaryPage, c.dataPages = nil, nil
 	}
 	return nil
@@ -190,7 +181,8 @@ func (w *Writer) writeChunks(chunks []chunk) error {
 func (w *Writer) write(data []byte) error {
 	w.offset += int64(len(data))
 	if len(data) < minWrite {
-		if w.tail.pending.Write(data); w.tail.pending.Len() < 2*minWrite {
+		w.tail.pending.Write(data)
+		if w.tail.pending.Len() < minWrite {
 			return nil
 		}
 		return w.flush()
@@ -265,7 +257,7 @@ func (w *Writer) appendTail(meta map[string]string) error {
 	columns := w.tail.columns
 	for i := range columns {
 		c := &w.groups[i/leaves].chunks[i%leaves]
-		columns[i].MetaData = c.meta
+		columns[i] = format.ColumnChunk{MetaData: c.meta}
 		columns[i].ColumnIndexOffset, columns[i].ColumnIndexLength = encode(&c.columnIndex)
 	}
 	for i := range columns {
