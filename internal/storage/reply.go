@@ -1,8 +1,9 @@
 package storage
 
 import (
-	"net"
+	"errors"
 	"net/http"
+	"net/url"
 	"reflect"
 	"strings"
 
@@ -28,7 +29,7 @@ type reply struct {
 }
 
 func replyOf(err error) reply {
-	r := reply{portable: gcerrors.Code(err)}
+	r := reply{portable: gcerrors.Code(err), network: errors.As(err, new(*url.Error))}
 	r.inspect(err)
 	return r
 }
@@ -40,9 +41,7 @@ func (r *reply) inspect(err error) {
 	text := err.Error()
 	r.closed = r.closed || strings.HasPrefix(text, "blob: Bucket has been closed")
 	r.vague = r.vague || text == "storage: object doesn't exist"
-	if _, ok := err.(net.Error); ok || strings.HasSuffix(text, "no such host") {
-		r.network = true
-	}
+	r.network = r.network || strings.HasSuffix(text, "no such host")
 	if aws, ok := err.(interface{ HTTPStatusCode() int }); ok {
 		r.status = aws.HTTPStatusCode()
 	}

@@ -33,6 +33,11 @@ type stream struct {
 	done   chan error
 }
 
+func (s *stream) wait() error {
+	defer s.cancel()
+	return <-s.done
+}
+
 func (w *bucketWriter) startStream() {
 	ctx, cancel := context.WithCancel(w.ctx)
 	source, sink := io.Pipe()
@@ -84,9 +89,7 @@ func (w *bucketWriter) Commit() error {
 		return w.bucket.put(w.ctx, w.name, w.held, false)
 	default:
 		w.stream.Close()
-		w.err = <-w.stream.done
-		w.stream.cancel()
-		w.stream = nil
+		w.err, w.stream = w.stream.wait(), nil
 	}
 	return w.failure()
 }
@@ -94,7 +97,7 @@ func (w *bucketWriter) Commit() error {
 func (w *bucketWriter) Abort() {
 	if w.stream != nil {
 		w.stream.cancel()
-		<-w.stream.done
+		_ = w.stream.wait()
 	}
 	w.stream, w.held, w.err = nil, nil, errFinished
 }
