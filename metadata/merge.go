@@ -20,6 +20,9 @@ type MergeOptions struct {
 	Rewrite bool
 }
 
+// reuseKeys makes a file count as large however few bytes its keys take.
+const reuseKeys = 1_000_000
+
 // MergeLocations returns one run that answers as the given ones do, which are
 // oldest first, or nil if no entry is left. A large file that no other overlaps
 // becomes part of the result unread, so ascending keys are written only once.
@@ -32,7 +35,7 @@ func (t *Tables) MergeLocations(ctx context.Context, runs []*timeline.Run, opts 
 	}
 	pending := make([][]timeline.SSTable, len(runs))
 	for _, cluster := range clusters(runs) {
-		if only := cluster[0].table; len(cluster) == 1 && only.Size >= t.limits.reuse && !m.Rewrite {
+		if only := cluster[0].table; len(cluster) == 1 && !m.Rewrite && (only.Size >= t.limits.reuse || only.Entries >= reuseKeys) {
 			if err := m.rewrite(ctx, pending); err != nil {
 				return nil, err
 			}

@@ -43,34 +43,46 @@ func (s *shape) set(zeros []byte, ten byte) {
 
 func (s *shape) packedSize() int { return (s.width + 1) / 2 }
 
-// text returns word i of the text that has these digits, one in each byte.
-func (s *shape) text(i int, digits uint64) uint64 {
-	return s.zeros[i] + digits + (digits+6*eachByte)>>4&eachByte*s.letters
+// spell returns what to add to zeros to spell these digits, one in each byte.
+func spell(digits, letters uint64) uint64 {
+	return digits + (digits+6*eachByte)>>4&eachByte*letters
 }
 
-// pack reports whether a text of the right length has the shape. It may write 3
-// bytes too many.
-func (s *shape) pack(out, text []byte) bool {
+// pack converts n texts, which start stride bytes apart, and reports whether
+// they all have the shape. It may write 3 bytes too many. It takes one word of
+// every text at a time, the last first, whose excess the others overwrite.
+func (s *shape) pack(out, texts []byte, n, stride int) bool {
 	var wrong uint64
-	for i := 0; 8*i < len(text); i++ {
-		word := wordAt(text, 8*i)
-		x := (word&(0x0F*eachByte) + word>>6&eachByte*9) & s.digits[i]
-		wrong |= word ^ s.text(i, x)
-		x = (x | x>>4) & 0x00FF00FF00FF00FF
-		x = (x | x>>8) & 0x0000FFFF0000FFFF
-		binary.BigEndian.PutUint32(out[4*i:], uint32(x|x>>16))
+	size, letters := s.packedSize(), s.letters
+	for i := (s.width - 1) / 8; i >= 0 && wrong == 0; i-- {
+		zeros, digits := s.zeros[i], s.digits[i]
+		from := min(8*i, s.width-8)
+		shift := uint(8*i-from) * 8
+		for to := 4 * i; to < n*size; from, to = from+stride, to+size {
+			word := binary.BigEndian.Uint64(texts[from:from+8:from+8]) << (shift & 63)
+			x := (word&digits + word>>6&eachByte*9) & digits
+			wrong |= word ^ (zeros + spell(x, letters))
+			x = (x | x>>4) & 0x00FF00FF00FF00FF
+			x = (x | x>>8) & 0x0000FFFF0000FFFF
+			binary.BigEndian.PutUint32(out[to:to+4:to+4], uint32(x|x>>16))
+		}
 	}
 	return wrong == 0
 }
 
-// unpack may write 7 bytes too many.
-func (s *shape) unpack(out, packed []byte) {
-	for i := 0; 4*i < len(packed); i++ {
-		at := min(4*i, len(packed)-4)
-		x := uint64(binary.BigEndian.Uint32(packed[at:]) << (uint(4*i-at) * 8 & 31))
-		x = (x | x<<16) & 0x0000FFFF0000FFFF
-		x = (x | x<<8) & 0x00FF00FF00FF00FF
-		binary.BigEndian.PutUint64(out[8*i:], s.text(i, (x|x<<4)&s.digits[i]))
+// unpack is the inverse of pack. It may write 7 bytes past each text.
+func (s *shape) unpack(out, packed []byte, stride int) {
+	size, letters := s.packedSize(), s.letters
+	for i := (s.width - 1) / 8; i >= 0; i-- {
+		zeros, digits := s.zeros[i], s.digits[i]
+		from := min(4*i, size-4)
+		shift := uint(4*i-from) * 8
+		for to := 8 * i; from < len(packed); from, to = from+size, to+stride {
+			x := uint64(binary.BigEndian.Uint32(packed[from:from+4:from+4]) << (shift & 31))
+			x = (x | x<<16) & 0x0000FFFF0000FFFF
+			x = (x | x<<8) & 0x00FF00FF00FF00FF
+			binary.BigEndian.PutUint64(out[to:to+8:to+8], zeros+spell((x|x<<4)&digits, letters))
+		}
 	}
 }
 
@@ -92,13 +104,9 @@ func appendNibbles(out, flat []byte, width, shared int, ten byte) ([]byte, bool)
 	}
 	var s shape
 	s.set(zeros, ten)
-	out, room := extend(out, len(flat)/width*s.packedSize())
-	for ; len(flat) > 0; flat, room = flat[width:], room[s.packedSize():] {
-		if !s.pack(room, flat[shared:width]) {
-			return nil, false
-		}
-	}
-	return out, true
+	n := len(flat) / width
+	out, room := extend(out, n*s.packedSize())
+	return out, s.pack(room, flat[shared:], n, width)
 }
 
 func (n *nibbles) parse(in *scanner, count int) {
@@ -113,7 +121,7 @@ func (n *nibbles) parse(in *scanner, count int) {
 
 func (n *nibbles) find(suffix []byte) int {
 	var buffer [maxNibbleWidth / 2]byte
-	if len(suffix) != n.width || !n.pack(buffer[:], suffix) {
+	if len(suffix) != n.width || !n.pack(buffer[:], suffix, 1, 0) {
 		return -1
 	}
 	size := n.packedSize()
@@ -147,16 +155,16 @@ func (n *nibbles) find(suffix []byte) int {
 }
 
 func (n *nibbles) decode(into *Keys, prefix []byte, limit int) bool {
-	width, size := len(prefix)+n.width, n.packedSize()
+	width := len(prefix) + n.width
 	if width > limit/n.count {
 		return false
 	}
 	var room []byte
 	into.Data, room = extend(into.Data, width*n.count)
 	into.Width = width
+	n.unpack(room[len(prefix):], n.packed, width)
 	for i := range n.count {
 		copy(room[i*width:], prefix)
-		n.unpack(room[i*width+len(prefix):], n.packed[i*size:][:size])
 	}
 	return true
 }

@@ -13,6 +13,8 @@ const (
 	insertionLimit = 24
 	// maxDigitBits keeps a pass's counters and write targets in the CPU's cache.
 	maxDigitBits = 11
+	// condenseLimit is the fewest words that repay the tables of condense.
+	condenseLimit = 2048
 )
 
 // Sort returns the stable ascending order of a list: entry order[0] is least.
@@ -24,9 +26,28 @@ func Sort(l List) []int32 {
 	if l.ordered(false) {
 		return order
 	}
-	s := sorter{list: l, rows: order, words: make([]uint64, len(order))}
-	s.spareRows, s.spareWords = make([]int32, len(order)), make([]uint64, len(order))
-	s.sort(0, len(order), 0)
+	// The first pass moves only rows, and each of its buckets is then sorted in
+	// space that stays in the CPU's cache. Fresh memory is the main cost here.
+	s, words := sorter{list: l}, make([]uint64, len(order))
+	depth, ties := s.load(order, words, 0)
+	var counters [1 << maxDigitBits]int32
+	next, least, shift := countDigits(words, &counters)
+	for row, word := range words {
+		at := &next[(word-least)>>(shift&63)]
+		order[*at] = int32(row)
+		*at++
+	}
+	if shift == 0 && !ties {
+		return order
+	}
+	var start int32
+	for _, end := range next {
+		if s.rows = order[start:end]; len(s.rows) > 1 {
+			s.gather(words)
+			s.finish(0, len(s.rows), depth, ties)
+		}
+		start = end
+	}
 	return order
 }
 
@@ -63,22 +84,45 @@ type sorter struct {
 	words, spareWords []uint64
 }
 
-// sort orders rows[from:to], whose keys agree in their first depth bytes.
-func (s *sorter) sort(from, to, depth int) {
-	rows, words := s.rows[from:to], s.words[from:to]
+// gather takes the words of the current rows from those of all rows.
+func (s *sorter) gather(all []uint64) {
+	if n := len(s.rows); n > len(s.words) {
+		n = min(n+n/4, len(all))
+		s.words, s.spareWords, s.spareRows = make([]uint64, n), make([]uint64, n), make([]int32, n)
+	}
+	for i, row := range s.rows {
+		s.words[i] = all[row]
+	}
+}
+
+// load reads the words of rows whose keys agree in their first depth bytes. It
+// returns the depth of the words, and whether keys with equal words may differ.
+func (s *sorter) load(rows []int32, words []uint64, depth int) (wordDepth int, ties bool) {
+	if s.list.Width == 8 {
+		for i, row := range rows {
+			words[i] = binary.BigEndian.Uint64(s.list.Data[8*int(row):])
+		}
+		return 0, false
+	}
 	depth += s.commonPrefix(rows, depth)
 	longest := 0
 	for i, row := range rows {
 		rest := s.list.At(int(row))[depth:]
 		words[i], longest = Word(rest), max(longest, len(rest))
 	}
-	if longest == 0 {
-		return
+	if len(words) >= condenseLimit {
+		condense(words)
 	}
+	return depth, longest > 8 || longest > 0 && s.list.Width == 0
+}
+
+// finish orders rows[from:to], whose words are loaded.
+func (s *sorter) finish(from, to, depth int, ties bool) {
 	s.sortWords(from, to)
-	if s.list.Width > 0 && longest <= 8 {
+	if !ties {
 		return
 	}
+	words := s.words[from:to]
 	for i := 0; i < len(words); {
 		end := i + 1
 		for end < len(words) && words[end] == words[i] {
@@ -107,7 +151,8 @@ func (s *sorter) breakTie(from, to, depth int) {
 	}
 	s.sortWords(from, to)
 	if short, _ := slices.BinarySearch(words, uint64(depth)); len(rows)-short > 1 {
-		s.sort(from+short, to, depth)
+		depth, ties := s.load(rows[short:], words[short:], depth)
+		s.finish(from+short, to, depth, ties)
 	}
 }
 
@@ -121,6 +166,29 @@ func (s *sorter) commonPrefix(rows []int32, depth int) int {
 	return len(prefix)
 }
 
+// condense renumbers words, keeping their order, by the byte values that occur
+// at each position. Text uses few, so that a radix pass over its plain bytes
+// would fill few buckets.
+func condense(words []uint64) {
+	var ranks [8][256]uint64
+	for _, w := range words {
+		ranks[0][byte(w)], ranks[1][byte(w>>8)], ranks[2][byte(w>>16)], ranks[3][byte(w>>24)] = 1, 1, 1, 1
+		ranks[4][byte(w>>32)], ranks[5][byte(w>>40)], ranks[6][byte(w>>48)], ranks[7][w>>56] = 1, 1, 1, 1
+	}
+	step := uint64(1)
+	for position := range ranks {
+		var rank uint64
+		for value, occurs := range &ranks[position] {
+			ranks[position][value], rank = rank, rank+occurs*step
+		}
+		step = rank
+	}
+	for i, w := range words {
+		words[i] = ranks[0][byte(w)] + ranks[1][byte(w>>8)] + ranks[2][byte(w>>16)] + ranks[3][byte(w>>24)] +
+			ranks[4][byte(w>>32)] + ranks[5][byte(w>>40)] + ranks[6][byte(w>>48)] + ranks[7][w>>56]
+	}
+}
+
 // sortWords orders words[from:to] and their rows, most significant digit first.
 func (s *sorter) sortWords(from, to int) {
 	rows, words := s.rows[from:to], s.words[from:to]
@@ -131,42 +199,52 @@ func (s *sorter) sortWords(from, to int) {
 	if slices.IsSorted(words) {
 		return
 	}
-	least, most := words[0], words[0]
-	for _, word := range words {
-		least, most = min(least, word), max(most, word)
-	}
-	digitBits := min(bits.Len(uint(len(words)))+1, maxDigitBits)
-	shift := uint(max(bits.Len64(most-least)-digitBits, 0)) & 63
-
 	var counters [1 << maxDigitBits]int32
-	ends := counters[:(most-least)>>shift+1]
-	for _, word := range words {
-		ends[(word-least)>>shift]++
-	}
-	var sum int32
-	for digit, count := range ends {
-		ends[digit], sum = sum, sum+count
-	}
+	ends, least, shift := countDigits(words, &counters)
 	spareRows, spareWords := s.spareRows[from:to], s.spareWords[from:to]
 	copy(spareRows, rows)
 	copy(spareWords, words)
 	for i, word := range spareWords {
-		next := &ends[(word-least)>>shift]
+		next := &ends[(word-least)>>(shift&63)]
 		words[*next], rows[*next] = word, spareRows[i]
 		*next++
 	}
 	if shift == 0 {
 		return
 	}
-	start := 0
+	// One insertion sort for all small buckets mispredicts fewer branches than
+	// one for each.
+	start, unsorted := 0, 0
 	for _, end := range ends {
-		if count := int(end) - start; count > insertionLimit {
+		if int(end)-start > insertionLimit {
+			insertionSort(words[unsorted:start], rows[unsorted:start])
 			s.sortWords(from+start, from+int(end))
-		} else if count > 1 {
-			insertionSort(words[start:end], rows[start:end])
+			unsorted = int(end)
 		}
 		start = int(end)
 	}
+	insertionSort(words[unsorted:], rows[unsorted:])
+}
+
+// countDigits chooses the digit (word-least)>>shift for a radix pass, and
+// returns where the words with each digit start.
+func countDigits(words []uint64, counters *[1 << maxDigitBits]int32) (starts []int32, least uint64, shift uint) {
+	least, most := words[0], words[0]
+	for _, word := range words {
+		least, most = min(least, word), max(most, word)
+	}
+	digitBits := min(bits.Len(uint(len(words)))+1, maxDigitBits)
+	shift = uint(max(bits.Len64(most-least)-digitBits, 0)) & 63
+
+	starts = counters[:(most-least)>>shift+1]
+	for _, word := range words {
+		starts[(word-least)>>shift]++
+	}
+	var sum int32
+	for digit, count := range starts {
+		starts[digit], sum = sum, sum+count
+	}
+	return starts, least, shift
 }
 
 func insertionSort(words []uint64, rows []int32) {
