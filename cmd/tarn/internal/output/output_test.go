@@ -1,0 +1,70 @@
+package output
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/tarn-table/tarn/cmd/tarn/internal/jsonl"
+)
+
+var schema = arrow.NewSchema([]arrow.Field{
+	{Name: "city", Type: arrow.BinaryTypes.String, Nullable: true},
+	{Name: "n", Type: arrow.PrimitiveTypes.Int64, Nullable: true},
+}, nil)
+
+func write(target Target, lines string) error {
+	if err := target.Resolve(); err != nil {
+		return err
+	}
+	return target.Write(schema, func(emit func(arrow.RecordBatch) error) error {
+		for batch, err := range jsonl.Read(strings.NewReader(lines), schema.Fields(), nil) {
+			if err == nil {
+				err = emit(batch.Rows)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func TestTerminalOutputIsAlignedAndEscaped(t *testing.T) {
+	const lines = `{"city":"東京","n":1}` + "\n" + `{"city":"\u009bx","n":null}` + "\n"
+	for format, want := range map[string]string{
+		"":    "city        n\n東京        1\n\\u009bx  null\n",
+		JSONL: lines,
+		Arrow: "the arrow format is binary; name a file with -o, or use a pipe",
+	} {
+		var out strings.Builder
+		if err := write(Target{Format: format, Stdout: &out, IsTerminal: true}, lines); err != nil {
+			out.WriteString(err.Error())
+		}
+		if out.String() != want {
+			t.Errorf("format %q:\n%s", format, out.String())
+		}
+	}
+}
+
+func TestAFileIsReplacedWholeOrNotAtAll(t *testing.T) {
+	dir := t.TempDir()
+	path, link := filepath.Join(dir, "rows"), filepath.Join(dir, "link")
+	if err := errors.Join(os.WriteFile(path, []byte("old"), 0o600), os.Symlink(path, link)); err != nil {
+		t.Fatal(err)
+	}
+	const good = `{"city":"a","n":1}` + "\n"
+	for _, c := range []struct{ lines, want string }{{strings.Repeat(good, 200_000) + "bad", "old"}, {good, good}} {
+		err := write(Target{Path: link}, c.lines)
+		got, _ := os.ReadFile(path)
+		files, _ := os.ReadDir(dir)
+		info, _ := os.Stat(path)
+		if (err == nil) != (c.want == good) || string(got) != c.want || len(files) != 2 || info.Mode().Perm() != 0o600 {
+			t.Errorf("error %v, content %.50q, files %v, mode %v", err, got, files, info.Mode())
+		}
+	}
+}
