@@ -25,9 +25,6 @@ type File struct {
 	Bytes      int64  `json:"bytes"`
 	FooterSize int64  `json:"footer_size"`
 	FooterCRC  uint32 `json:"footer_crc"`
-	// MinKey and MaxKey are the least and the greatest encoded key.
-	MinKey []byte `json:"min_key,omitempty"`
-	MaxKey []byte `json:"max_key,omitempty"`
 	// MaxOrder is the greatest encoded value of the main ordering column.
 	MaxOrder []byte `json:"max_order,omitempty"`
 	// Placed counts the rows that bring a key into a group or take one out.

@@ -1,0 +1,199 @@
+// Package compaction decides which file groups to tidy, and tidies them.
+//
+// A merge-on-read table takes writes as logs, and each reader pays to merge
+// them. Three actions pay that debt, at rising cost: [MergeLogs], [Fold] and
+// [Full]. None changes a row or touches the index, and each consumes only the
+// logs that it saw, so writers never wait for one.
+//
+// A [Strategy] chooses an action for each slice. Most programs need only the
+// strategies here, which compose:
+//
+//	compaction.WithBudget(10<<30, compaction.RecentPartitions(2, compaction.Default()))
+package compaction
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/tarn-table/tarn/timeline"
+)
+
+// Action is a way to tidy a slice. A greater one does all that a lesser does.
+type Action int
+
+const (
+	// MergeLogs repacks a slice's newer logs into one, and reads no base.
+	MergeLogs Action = iota + 1
+	// Fold stores what the merge finds, as deletions from the untouched base and
+	// a file of merged rows. It reads only the base's keys and ordering values,
+	// unless a put is partial.
+	Fold
+	// Full writes a new base.
+	Full
+)
+
+// Slice is what a Strategy knows of one file group. Sizes are bytes in storage.
+type Slice struct {
+	Group timeline.GroupID
+	// Partition is the partition's folder name, such as "at_day=2024-05-01".
+	// PartitionKey sorts as the partitions' values do.
+	Partition    string
+	PartitionKey []byte
+
+	BaseRows, BaseSize int64
+	FoldRows, FoldSize int64
+	// Deleted counts the base's rows that the fold supersedes.
+	Deleted          int64
+	Logs             int
+	LogRows, LogSize int64
+	// LogAge is how long ago the oldest log was written.
+	LogAge time.Duration
+}
+
+// Cost estimates the bytes that an action reads and writes.
+func (s Slice) Cost(a Action) int64 {
+	switch a {
+	case MergeLogs:
+		return 2 * s.LogSize
+	case Fold:
+		return 2*(s.LogSize+s.FoldSize) + s.BaseSize/3
+	}
+	return 2*s.BaseSize + s.FoldSize + s.LogSize
+}
+
+// Choice is an action for a slice.
+type Choice struct {
+	Slice  Slice
+	Action Action
+}
+
+// Strategy chooses what to do, most urgent first. It sees only slices that have
+// logs or a fold. It is asked after every commit, so it should be quick.
+type Strategy interface {
+	Choose(slices []Slice) []Choice
+}
+
+// Each is a Strategy that judges each slice alone. Action 0 leaves it as it is.
+type Each func(Slice) Action
+
+// Choose implements Strategy. The slices with the most logs come first.
+func (e Each) Choose(all []Slice) (choices []Choice) {
+	for _, s := range all {
+		if action := e(s); action != 0 {
+			choices = append(choices, Choice{s, action})
+		}
+	}
+	slices.SortStableFunc(choices, func(a, b Choice) int { return cmp.Compare(b.Slice.Logs, a.Slice.Logs) })
+	return choices
+}
+
+func when(a Action, test func(Slice) bool) Strategy {
+	return Each(func(s Slice) Action {
+		if test(s) {
+			return a
+		}
+		return 0
+	})
+}
+
+// All takes an action on every slice.
+func All(a Action) Strategy { return when(a, func(Slice) bool { return true }) }
+
+// ByLogSize takes an action on slices with at least so many bytes of logs.
+func ByLogSize(size int64, a Action) Strategy {
+	return when(a, func(s Slice) bool { return s.LogSize >= size })
+}
+
+// ByLogCount takes an action on slices with at least so many logs.
+func ByLogCount(logs int, a Action) Strategy {
+	return when(a, func(s Slice) bool { return s.Logs >= logs })
+}
+
+// ByAge takes an action on slices with a log at least so old.
+func ByAge(age time.Duration, a Action) Strategy {
+	return when(a, func(s Slice) bool { return s.Logs > 0 && s.LogAge >= age })
+}
+
+// Default weighs what readers pay for a slice's debt against the cost of
+// paying it off. It rewrites a base once a quarter or so of it has changed,
+// which bounds both the extra work of a scan and the bytes written for each
+// row, whatever the table's size. Before that it keeps the logs few, and folds
+// those that have lain for a day.
+func Default() Strategy {
+	const (
+		manyLogs = 24
+		// Below trivial, a debt costs readers less than a commit costs to make.
+		trivial = 256 << 10
+	)
+	return Each(func(s Slice) Action {
+		// Groups that grow in step would otherwise all fall due at once.
+		share := 0.2 + 0.1*float64(uint32(s.Group)*2654435761>>24)/256
+		changed := float64(s.LogRows + max(s.FoldRows, s.Deleted))
+		heavy := changed >= share*float64(s.BaseRows)
+		crowded, stale := s.Logs >= manyLogs, s.Logs > 0 && s.LogAge >= 24*time.Hour
+		switch {
+		case heavy && (s.LogSize+s.FoldSize >= trivial || stale || crowded && s.BaseSize+s.LogSize >= trivial/8):
+			return Full
+		case stale:
+			return Fold
+		case crowded:
+			return MergeLogs
+		}
+		return 0
+	})
+}
+
+type strategyFunc func([]Slice) []Choice
+
+func (f strategyFunc) Choose(all []Slice) []Choice { return f(all) }
+
+// RecentPartitions shows a strategy only the n partitions with the greatest
+// values, among those with any debt.
+func RecentPartitions(n int, s Strategy) Strategy {
+	return strategyFunc(func(all []Slice) []Choice {
+		all = slices.Clone(all)
+		slices.SortStableFunc(all, func(a, b Slice) int { return bytes.Compare(b.PartitionKey, a.PartitionKey) })
+		seen := 0
+		for i := range all {
+			if i == 0 || !bytes.Equal(all[i].PartitionKey, all[i-1].PartitionKey) {
+				if seen++; seen > n {
+					return s.Choose(all[:i])
+				}
+			}
+		}
+		return s.Choose(all)
+	})
+}
+
+// WithBudget keeps a strategy's choices until their Cost exceeds so many bytes.
+// It always keeps the first, so that a large slice is not put off forever.
+func WithBudget(size int64, s Strategy) Strategy {
+	return strategyFunc(func(all []Slice) []Choice {
+		choices, spent := s.Choose(all), int64(0)
+		for i, c := range choices {
+			if spent += c.Slice.Cost(c.Action); spent > size && i > 0 {
+				return choices[:i]
+			}
+		}
+		return choices
+	})
+}
+
+// Any takes, for each slice, the greatest action that any strategy chooses.
+func Any(strategies ...Strategy) Strategy {
+	return strategyFunc(func(all []Slice) (choices []Choice) {
+		at := map[timeline.GroupID]int{}
+		for _, s := range strategies {
+			for _, c := range s.Choose(slices.Clone(all)) {
+				if i, ok := at[c.Slice.Group]; ok {
+					choices[i].Action = max(choices[i].Action, c.Action)
+				} else {
+					at[c.Slice.Group], choices = len(choices), append(choices, c)
+				}
+			}
+		}
+		return choices
+	})
+}

@@ -1,0 +1,104 @@
+package filegroup
+
+import (
+	"github.com/RoaringBitmap/roaring/v2"
+
+	"github.com/tarn-table/tarn/internal/ops"
+	"github.com/tarn-table/tarn/internal/parquetio"
+)
+
+// ranges is some rows of a file, ascending. Reading them gives a batch in which
+// they lie end to end; a place in that batch is called local.
+type ranges []parquetio.Range
+
+func (r ranges) with(from, to int64) ranges {
+	switch n := len(r); {
+	case from >= to:
+		return r
+	case n > 0 && r[n-1].To == from:
+		r[n-1].To = to
+		return r
+	}
+	return append(r, parquetio.Range{From: from, To: to})
+}
+
+func (r ranges) count() (n int) {
+	for _, part := range r {
+		n += int(part.To - part.From)
+	}
+	return n
+}
+
+// rowsOf returns the rows of some pages.
+func (f *footer) rowsOf(pages []int) (r ranges) {
+	for _, page := range pages {
+		r = r.with(f.starts[page], f.starts[page+1])
+	}
+	return r
+}
+
+// without leaves out ascending rows.
+func (r ranges) without(rows []uint32) ranges {
+	if len(rows) == 0 {
+		return r
+	}
+	out := make(ranges, 0, len(r)+len(rows))
+	for _, part := range r {
+		for ; len(rows) > 0 && int64(rows[0]) < part.To; rows = rows[1:] {
+			if row := int64(rows[0]); row >= part.From {
+				out, part.From = out.with(part.From, row), row+1
+			}
+		}
+		out = out.with(part.From, part.To)
+	}
+	return out
+}
+
+// live leaves out the rows of a deletion bitmap, which may be nil.
+func (r ranges) live(deleted *roaring.Bitmap) ranges {
+	if deleted == nil || len(r) == 0 {
+		return r
+	}
+	within := roaring.New()
+	for _, part := range r {
+		within.AddRange(uint64(part.From), uint64(part.To))
+	}
+	return r.without(roaring.And(within, deleted).ToArray())
+}
+
+// clip keeps the rows from from up to to.
+func (r ranges) clip(from, to int64) (out ranges) {
+	for _, part := range r {
+		out = out.with(max(part.From, from), min(part.To, to))
+	}
+	return out
+}
+
+// fileRows turns ascending local places into rows of the file.
+func (r ranges) fileRows(local []int32) []uint32 {
+	rows := make([]uint32, len(local))
+	var passed int64
+	for i, place := range local {
+		for int64(place) >= passed+r[0].To-r[0].From {
+			passed, r = passed+r[0].To-r[0].From, r[1:]
+		}
+		rows[i] = uint32(r[0].From + int64(place) - passed)
+	}
+	return rows
+}
+
+// picks returns the local places of a subset, as rows of a source.
+func (r ranges) picks(subset ranges, source int32) []ops.Pick {
+	picks := make([]ops.Pick, 0, subset.count())
+	var passed int64
+	for _, part := range subset {
+		for part.From >= r[0].To {
+			passed, r = passed+r[0].To-r[0].From, r[1:]
+		}
+		first := int32(passed + part.From - r[0].From)
+		for i := range int32(part.To - part.From) {
+			picks = append(picks, ops.Pick{Source: source, Row: first + i})
+		}
+	}
+	return picks
+}

@@ -1,0 +1,134 @@
+package ops
+
+import (
+	"bytes"
+	"context"
+	"slices"
+
+	"github.com/tarn-table/tarn/internal/keys"
+)
+
+// Sequence is operations sorted by key. Those of one key are in the order in
+// which they apply.
+type Sequence struct {
+	Selection
+	// Keys holds the key of each pick.
+	Keys keys.List
+}
+
+// Sort orders the operations of batches that apply one after another.
+func Sort(l *Layout, sources []*Batch) *Sequence {
+	lists := make([]keys.List, len(sources))
+	for i, source := range sources {
+		lists[i] = source.Keys
+	}
+	return sortBy(l, sources, lists)
+}
+
+func sortBy(l *Layout, sources []*Batch, lists []keys.List) *Sequence {
+	s := &Sequence{Selection: Selection{Layout: l, Sources: sources}}
+	if len(lists) == 1 {
+		s.Keys = lists[0]
+	} else {
+		s.Keys = keys.Concat(lists...)
+	}
+	picks := make([]Pick, 0, s.Keys.Len())
+	for i, source := range sources {
+		for row := range int32(source.Len) {
+			picks = append(picks, Pick{Source: int32(i), Row: row})
+		}
+	}
+	s.Picks = picks
+	if order := keys.Sort(s.Keys); !slices.IsSorted(order) {
+		s.keep(order)
+	}
+	return s
+}
+
+func (s *Sequence) keep(rows []int32) {
+	picks := make([]Pick, len(rows))
+	for i, row := range rows {
+		picks[i] = s.Picks[row]
+	}
+	s.Picks, s.Keys = picks, s.Keys.Take(rows)
+}
+
+// Window copies the given columns of the operations from from on: about so
+// many bytes of them, and all of each key's.
+func (s *Sequence) Window(ctx context.Context, workers int, positions []int, from int, bytes int64) (*Batch, error) {
+	to := s.End(int(min(int64(from)+bytes/(s.RowBytes()+sortBytes), int64(len(s.Picks)-1))))
+	b, err := s.Gather(ctx, workers, positions, from, to)
+	b.Keys = s.Keys.Slice(from, to)
+	return b, err
+}
+
+// End returns where the operations on the key of operation i end.
+func (s *Sequence) End(i int) int {
+	key := s.Keys.At(i)
+	for i++; i < len(s.Picks) && bytes.Equal(s.Keys.At(i), key); i++ {
+	}
+	return i
+}
+
+// Distinct returns each key once, and where its operations start, with one
+// more entry for the end.
+func (s *Sequence) Distinct() (distinct keys.List, starts []int32) {
+	starts = make([]int32, 0, len(s.Picks)+1)
+	for i := 0; i < len(s.Picks); i = s.End(i) {
+		starts = append(starts, int32(i))
+	}
+	if distinct = s.Keys; len(starts) < len(s.Picks) {
+		distinct = s.Keys.Take(starts)
+	}
+	return distinct, append(starts, int32(len(s.Picks)))
+}
+
+// Collapse drops the operations that make no difference, whatever is stored.
+// Anything more is wrong: over {a=0,b=0}@5, {a=1}@3 and then {b=2}@7 leave a=0,
+// but over nothing they leave a=1.
+func (s *Sequence) Collapse() error {
+	repeat := 0
+	for repeat < len(s.Picks) && s.End(repeat) == repeat+1 {
+		repeat++
+	}
+	if repeat == len(s.Picks) {
+		return nil
+	}
+	orders, err := NewOrders(s.Sources, s.Layout.Order())
+	if err != nil {
+		return err
+	}
+	kept := make([]int32, 0, len(s.Picks))
+	for i := 0; i < len(s.Picks); {
+		first := len(kept)
+		for end := s.End(i); i < end; i++ {
+			op := s.OpOf(s.Picks[i])
+			switch {
+			case op.Resets():
+				kept = kept[:first]
+			case len(kept) == first || s.Layout.Grouped():
+			case s.loses(orders, s.Picks[kept[len(kept)-1]], s.Picks[i]):
+				continue
+			default:
+				for len(kept) > first && supersedes(op, s.OpOf(s.Picks[kept[len(kept)-1]])) {
+					kept = kept[:len(kept)-1]
+				}
+			}
+			kept = append(kept, int32(i))
+		}
+	}
+	s.keep(kept)
+	return nil
+}
+
+// loses relies on this: won or lost, an operation leaves a stored ordering
+// value of at least its own.
+func (s *Sequence) loses(orders *Orders, earlier, later Pick) bool {
+	return s.OpOf(earlier).Kind() != Erase && bytes.Compare(orders.At(later), orders.At(earlier)) < 0
+}
+
+// supersedes reports whether an operation hides all that one before it did,
+// given that its ordering value is no lower.
+func supersedes(later, earlier Op) bool {
+	return !earlier.Resets() && (later.Kind() == Delete || earlier.Kind() == Put && later.Columns().Covers(earlier.Columns()))
+}

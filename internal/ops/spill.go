@@ -1,0 +1,173 @@
+package ops
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"hash/crc32"
+	"os"
+	"sort"
+	"sync"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/tarn-table/tarn/internal/columns"
+	"github.com/tarn-table/tarn/internal/keys"
+)
+
+// run is sorted operations in the spill file.
+type run struct{ blocks []*block }
+
+// block is the images of some rows' columns, and then of their headers unless
+// those are uniform.
+type block struct {
+	offset, length int64
+	crc            uint32
+	layout         *Layout
+	columns        []int
+	uniform        Op
+	rows           int
+	// first and last are in the Sorter's order.
+	first, last   []byte
+	bytes, memory int64
+}
+
+// writeRun sorts batches and appends them to a run.
+func (s *Sorter) writeRun(ctx context.Context, out *run, l *Layout, batches []*Batch) error {
+	sorted, err := s.sort(l, batches, s.opts.Order)
+	if err != nil {
+		return err
+	}
+	const blocksInGather = 16
+	present := Present(l, sorted.Sources)
+	blockRows := int(max(s.opts.Budget.Total()/4096/sorted.RowBytes(), 1))
+	var image []byte
+	for start := 0; start < len(sorted.Picks); start += blocksInGather * blockRows {
+		gathered, err := sorted.Gather(ctx, 1, present, start, min(start+blocksInGather*blockRows, len(sorted.Picks)))
+		if err != nil {
+			return err
+		}
+		for from := 0; from < gathered.Len; from += blockRows {
+			part := gathered.Slice(from, min(from+blockRows, gathered.Len))
+			order := sorted.Keys.Slice(start+from, start+from+part.Len)
+			image = image[:0]
+			for _, at := range present {
+				image = columns.Encode(image, part.Columns[at])
+			}
+			if part.Uniform == nil {
+				image = columns.Encode(image, part.OpColumn())
+			}
+			b := &block{
+				length: int64(len(image)), crc: crc32.ChecksumIEEE(image), layout: l, columns: present, uniform: part.Uniform, rows: part.Len,
+				first: bytes.Clone(order.At(0)), last: bytes.Clone(order.At(part.Len - 1)),
+				bytes: part.Size(), memory: int64(len(image) + sortBytes*part.Len + 2*order.Size()),
+			}
+			if b.offset, err = s.spill.append(image); err != nil {
+				return err
+			}
+			out.blocks = append(out.blocks, b)
+		}
+	}
+	return nil
+}
+
+// read returns the rows of a chunk, in the order in which they apply.
+func (s *Sorter) read(ctx context.Context, runs []*run, chunk Chunk) (batches []*Batch, err error) {
+	for _, r := range runs {
+		first := sort.Search(len(r.blocks), func(i int) bool { return bytes.Compare(r.blocks[i].last, chunk.from) >= 0 })
+		for _, b := range r.blocks[first:] {
+			if chunk.to != nil && bytes.Compare(b.first, chunk.to) >= 0 {
+				break
+			}
+			atEdge := bytes.Compare(b.first, chunk.from) < 0 || chunk.to != nil && bytes.Compare(b.last, chunk.to) >= 0
+			batch, order, err := s.readBlock(ctx, b, atEdge)
+			if err != nil {
+				return nil, err
+			}
+			if atEdge {
+				end := batch.Len
+				if chunk.to != nil {
+					end = order.Search(0, chunk.to)
+				}
+				batch = batch.Slice(order.Search(0, chunk.from), end)
+			}
+			if batch.Len > 0 {
+				batches = append(batches, batch)
+			}
+		}
+	}
+	return batches, nil
+}
+
+func (s *Sorter) readBlock(ctx context.Context, b *block, withOrder bool) (batch *Batch, order keys.List, err error) {
+	if err := ctx.Err(); err != nil {
+		return nil, order, err
+	}
+	image := make([]byte, b.length)
+	if _, err := s.spill.file.ReadAt(image, b.offset); err != nil {
+		return nil, order, fmt.Errorf("reading the spill file: %w", err)
+	}
+	if crc32.ChecksumIEEE(image) != b.crc {
+		return nil, order, fmt.Errorf("the spill file %s is damaged", s.spill.file.Name())
+	}
+	batch = NewBatch(b.layout, b.rows, b.uniform)
+	for _, at := range b.columns {
+		if batch.Columns[at], image, err = columns.Decode(b.layout.Schema.Field(at).Type, image); err != nil {
+			return nil, order, err
+		}
+	}
+	if b.uniform == nil {
+		headers, _, err := columns.Decode(arrow.BinaryTypes.Binary, image)
+		if err == nil {
+			err = batch.SetOpColumn(headers)
+		}
+		if err != nil {
+			return nil, order, err
+		}
+	}
+	if err = batch.EncodeKeys(); err == nil && withOrder {
+		order, err = orderOf(batch, s.opts.Order)
+	}
+	return batch, order, err
+}
+
+// spillFile is a temporary file that is made on first use.
+type spillFile struct {
+	dir string
+
+	mu       sync.Mutex
+	file     *os.File
+	unlinked bool
+	size     int64
+}
+
+func (f *spillFile) append(data []byte) (offset int64, err error) {
+	f.mu.Lock()
+	if f.file == nil {
+		if f.file, err = os.CreateTemp(f.dir, "tarn-spill-"); err == nil {
+			// Where an open file can be unlinked, even a killed process leaves none.
+			f.unlinked = os.Remove(f.file.Name()) == nil
+		}
+	}
+	offset = f.size
+	f.size += int64(len(data))
+	f.mu.Unlock()
+	if err == nil {
+		_, err = f.file.WriteAt(data, offset)
+	}
+	if err != nil {
+		return 0, fmt.Errorf("spilling input that exceeds the memory budget: %w", err)
+	}
+	return offset, nil
+}
+
+func (f *spillFile) close() {
+	if f.file == nil {
+		return
+	}
+	f.file.Close()
+	if !f.unlinked {
+		os.Remove(f.file.Name())
+	}
+	f.file = nil
+}
