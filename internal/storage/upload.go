@@ -3,6 +3,7 @@ package storage
 import (
 	"context"
 	"io"
+	"sync"
 
 	"gocloud.dev/blob"
 )
@@ -29,27 +30,30 @@ type bucketWriter struct {
 
 type stream struct {
 	*io.PipeWriter
-	cancel context.CancelFunc
-	done   chan error
+	abort func()
+	done  chan error
 }
 
-func (s *stream) wait() error {
-	defer s.cancel()
-	return <-s.done
-}
+func (s *stream) wait() error { return <-s.done }
 
 func (w *bucketWriter) startStream() {
-	ctx, cancel := context.WithCancel(w.ctx)
+	ctx, cancel := context.WithCancel(context.WithoutCancel(w.ctx))
 	source, sink := io.Pipe()
-	s := &stream{sink, cancel, make(chan error, 1)}
-	// The pipe breaks only after the context ends, because some drivers publish
-	// what they have unless they were cancelled.
-	stop := context.AfterFunc(ctx, func() { sink.CloseWithError(ctx.Err()) })
+	// Some drivers publish what they have when their input breaks, unless they
+	// see that they were cancelled. A cancellation takes time to reach derived
+	// contexts, so the pipe may break only after cancel has returned.
+	abort := sync.OnceFunc(func() {
+		cancel()
+		sink.CloseWithError(context.Canceled)
+	})
+	stop := context.AfterFunc(w.ctx, abort)
+	s := &stream{sink, abort, make(chan error, 1)}
 	go func() {
-		defer stop()
 		opts := &blob.WriterOptions{ContentType: contentType, BufferSize: partSize, MaxConcurrency: parallelParts}
 		err := w.bucket.blobs.Upload(ctx, w.bucket.prefix+w.name, source, opts)
 		source.CloseWithError(err)
+		stop()
+		cancel()
 		s.done <- err
 	}()
 	w.stream = s
@@ -96,7 +100,7 @@ func (w *bucketWriter) Commit() error {
 
 func (w *bucketWriter) Abort() {
 	if w.stream != nil {
-		w.stream.cancel()
+		w.stream.abort()
 		_ = w.stream.wait()
 	}
 	w.stream, w.held, w.err = nil, nil, errFinished
