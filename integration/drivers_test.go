@@ -40,11 +40,13 @@ type answer struct {
 type script struct {
 	answers  []answer
 	requests atomic.Int64
+	received atomic.Int64 // bytes
 }
 
 func (s *script) RoundTrip(r *http.Request) (*http.Response, error) {
 	if r.Body != nil {
-		_, _ = io.Copy(io.Discard, r.Body)
+		n, _ := io.Copy(io.Discard, r.Body)
+		s.received.Add(n)
 		r.Body.Close()
 	}
 	a := s.answers[min(int(s.requests.Add(1)), len(s.answers))-1]
@@ -165,6 +167,27 @@ func TestEachDriverSendsASmallObjectInOneRequest(t *testing.T) {
 			if err := storagetest.Write(t.Context(), store, "file", make([]byte, size)); err != nil || network.requests.Load() != 1 {
 				t.Errorf("%s, %d bytes: %d requests, %v", s, size, network.requests.Load(), err)
 			}
+		}
+	}
+}
+
+func TestALargeObjectStreams(t *testing.T) {
+	begun := answer{status: 200, body: "<Result><UploadId>1</UploadId></Result>"}
+	for s, done := range map[server]answer{s3Server: begun, azureServer: {status: 201}} {
+		store, network := scripted(t, s, done)
+		w, err := store.Create(t.Context(), "file")
+		if err != nil {
+			t.Fatal(err)
+		}
+		piece := make([]byte, 1<<20)
+		for written := int64(1 << 20); written <= 128<<20; written += 1 << 20 {
+			_, err := w.Write(piece)
+			if held := written - network.received.Load(); err != nil || held > 64<<20 {
+				t.Fatalf("%s: %d bytes are held back (%v)", s, held, err)
+			}
+		}
+		if err := w.Commit(); err != nil || network.received.Load() < 128<<20 {
+			t.Errorf("%s: sent %d bytes (%v)", s, network.received.Load(), err)
 		}
 	}
 }

@@ -108,7 +108,7 @@ func namesEnding(store *storagetest.Memory, suffix string) []string {
 // changeAtRandom touches every part of a draft, sooner or later.
 func changeAtRandom(random *rand.Rand, s *State) {
 	file := func() *File {
-		return &File{Path: fmt.Sprint("data/", unique()), Size: random.Int64(), MinKey: []byte{0, 255}, FooterCRC: random.Uint32()}
+		return &File{Path: fmt.Sprint("data/", unique()), Size: random.Int64(), MaxOrder: []byte{0, 255}, FooterCRC: random.Uint32()}
 	}
 	run := &Run{Tables: []SSTable{{Path: file().Path, First: []byte{1}}}}
 	name := fmt.Sprint("name", random.IntN(3))
