@@ -8,8 +8,9 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/decimal128"
 	"github.com/google/uuid"
+
+	"github.com/tarn-table/tarn/internal/schema"
 )
 
 type integer interface {
@@ -54,7 +55,7 @@ func scalarDecoder(s *shape, t arrow.DataType, path string) decoder {
 		}
 	case *arrow.Decimal128Type:
 		if s.kind == kindString {
-			return mapping(func(n decimal128.Num) string { return formatDecimal(n, int(t.Scale)) })
+			return decodeAsText
 		}
 	case *arrow.Date32Type:
 		if s.kind == kindTime {
@@ -101,6 +102,15 @@ func decodeBools(column arrow.Array, start int, slots []unsafe.Pointer, offset u
 	for i, p := range slots {
 		if p != nil && !nulls.at(i) {
 			*(*bool)(unsafe.Add(p, offset)) = values.Value(start + i)
+		}
+	}
+	return nil
+}
+
+func decodeAsText(column arrow.Array, start int, slots []unsafe.Pointer, offset uintptr) *misfit {
+	for i, p := range slots {
+		if p != nil && column.IsValid(start+i) {
+			*(*string)(unsafe.Add(p, offset)) = schema.FormatValue(column, start+i)
 		}
 	}
 	return nil

@@ -105,15 +105,3 @@ func parseDecimal(text string, to *arrow.Decimal128Type) (n decimal128.Num, err 
 	}
 	return n, nil
 }
-
-func formatDecimal(n decimal128.Num, scale int) string {
-	digits, sign := n.Abs().BigInt().String(), ""
-	if n.Sign() < 0 {
-		sign = "-"
-	}
-	if scale <= 0 {
-		return sign + digits + strings.Repeat("0", -scale)
-	}
-	digits = strings.Repeat("0", max(scale+1-len(digits), 0)) + digits
-	return sign + digits[:len(digits)-scale] + "." + digits[len(digits)-scale:]
-}
