@@ -10,6 +10,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 )
 
+// MixedTypes ends the Reason of an Error about a field that no one type suits.
+const MixedTypes = "is of another type than the values before it"
+
 const (
 	maxDepth = 32
 	// maxFields stops the objects whose names are data, and should be maps.
@@ -125,7 +128,7 @@ func (g *guess) observe(at *cursor, token string, depth int) *Error {
 	}
 	seen := g.seen | kind
 	if seen != kind && seen&^numbers != 0 && seen&^allStrings != 0 {
-		return refuse("%s is of another type than the values before it", describe(token))
+		return refuse("%s %s", describe(token), MixedTypes)
 	}
 	switch g.seen = seen; kind {
 	case objects:

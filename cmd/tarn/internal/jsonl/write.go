@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"io"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -25,7 +26,7 @@ func NewWriter(output io.Writer) *Writer { return &Writer{output: output} }
 
 // Write writes a line for each row, with every column, null or not.
 func (w *Writer) Write(batch arrow.RecordBatch) error {
-	format, rows := RowFormatter(batch), int(batch.NumRows())
+	format, rows := objectFormatter(batch.Schema().Fields(), batch.Column), int(batch.NumRows())
 	for row := range rows {
 		w.buffer = append(format(w.buffer, row), '\n')
 		if len(w.buffer) >= flushBytes || row == rows-1 {
@@ -41,9 +42,22 @@ func (w *Writer) Write(batch arrow.RecordBatch) error {
 // A Formatter appends the JSON of one row.
 type Formatter func(dst []byte, row int) []byte
 
-// RowFormatter formats the rows of a batch as objects.
-func RowFormatter(batch arrow.RecordBatch) Formatter {
-	return objectFormatter(batch.Schema().Fields(), batch.Column)
+// AppendRow appends one row of a batch of input, without the fields that the
+// batch marks as absent in it.
+func AppendRow(dst []byte, batch arrow.RecordBatch, row int) []byte {
+	var fields []arrow.Field
+	var columns []arrow.Array
+	for i, f := range batch.Schema().Fields() {
+		lacking := strings.HasPrefix(f.Name, absentPrefix)
+		for _, at := range batch.Schema().FieldIndices(absentPrefix + f.Name) {
+			marks, ok := batch.Column(at).(*array.Boolean)
+			lacking = ok && marks.Value(row)
+		}
+		if !lacking {
+			fields, columns = append(fields, f), append(columns, batch.Column(i))
+		}
+	}
+	return objectFormatter(fields, func(i int) arrow.Array { return columns[i] })(dst, row)
 }
 
 // ValueFormatter formats the values of a column.
