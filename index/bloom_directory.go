@@ -140,14 +140,30 @@ func (c *directoryCache) filters(ctx context.Context, v *View, keys *Keys) ([]st
 	return filters, nil
 }
 
+// readTogether returns how many of the first filters to read in one pass: all
+// that are wanted of their run if they make up much of it, and otherwise those
+// that lie side by side.
+func readTogether(filters []storedFilter) int {
+	// Asking for a filter by its key costs about as much as passing over askBytes.
+	const askBytes, lookAhead = 2 << 10, 256
+	run := filters[0].run
+	n, adjacent, wanted := 0, 0, int64(0)
+	for ; n < min(len(filters), lookAhead) && filters[n].run == run; n++ {
+		if n == adjacent && (n == 0 || filters[n].id.follows(filters[n-1].id)) {
+			adjacent++
+		}
+		wanted += askBytes + int64(filters[n].keys)*filterBitsPerKey/8
+	}
+	if 2*wanted >= run.Size() {
+		return n
+	}
+	return adjacent
+}
+
 // readBits passes the bits of each filter to use, which must not keep them.
 func readBits(ctx context.Context, v *View, filters []storedFilter, use func(i int, bits filterBits) error) error {
 	for i := 0; i < len(filters); {
-		// Filters that were written side by side are read together.
-		run, end := filters[i].run, i+1
-		for end < len(filters) && filters[end].run == run && filters[end].id.follows(filters[end-1].id) {
-			end++
-		}
+		run, end := filters[i].run, i+readTogether(filters[i:])
 		for fact, err := range v.Tables.Facts(ctx, run, filters[i].id.key(bitsTag), append(filters[end-1].id.key(bitsTag), 0)) {
 			if err != nil {
 				return err

@@ -26,7 +26,7 @@ type cursor struct {
 	tables *Tables
 	tag    byte
 	files  []timeline.SSTable
-	// from and to narrow a cursor over facts to the blocks that it needs.
+	// from and to narrow a cursor over facts, whose batches may then be empty.
 	from, to []byte
 	// window is not 0 if the files are being merged, and so not worth caching.
 	window int64
@@ -58,16 +58,23 @@ func (c *cursor) advance(ctx context.Context) (bool, error) {
 	}
 	c.reset()
 	c.at = 0
-	next, decode := c.blocks.next, decodeFacts
-	if c.tag == locationTag {
-		next, decode = c.blocks.nextValue, decodeLocations
-	}
-	data, err := next(ctx)
+	data, err := c.blocks.next(ctx)
 	c.blocks.source.close()
 	if err == nil {
-		err = c.blocks.source.file.damaged(decode(data, &c.batch))
+		err = c.blocks.source.file.damaged(c.decode(data))
 	}
 	return err == nil, err
+}
+
+func (c *cursor) decode(data []byte) error {
+	if c.tag == factTag {
+		return decodeFacts(data, c.from, c.to, &c.batch)
+	}
+	value, err := onlyValue(data)
+	if err != nil {
+		return err
+	}
+	return decodeLocations(value, &c.batch)
 }
 
 func (c *cursor) blocksOf(f *file) []int32 {

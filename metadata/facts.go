@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"iter"
+	"slices"
 	"sort"
 
 	"github.com/tarn-table/tarn/timeline"
@@ -62,8 +63,8 @@ func (t *Tables) Facts(ctx context.Context, run *timeline.Run, from, to []byte) 
 			if !ok {
 				return
 			}
-			for i := c.keys.Search(0, from); i < len(c.values); i++ {
-				if key := c.keys.At(i); past(key) || !yield(Fact{key[:len(key):len(key)], c.values[i]}, nil) {
+			for i, value := range c.values {
+				if !yield(Fact{slices.Clip(c.keys.At(i)), slices.Clip(value)}, nil) {
 					return
 				}
 			}

@@ -66,7 +66,10 @@ func TestFactsAgreeWithAMap(t *testing.T) {
 				t.Fatalf("seed %d: %d facts from %q to %q, want %d", seed, len(got), from, to, len(want))
 			}
 		}
-		for range tables.Facts(t.Context(), merged, nil, nil) {
+		for _, err := range tables.Facts(t.Context(), merged, nil, nil) {
+			if err != nil {
+				t.Fatal(err)
+			}
 			break
 		}
 		if store.open.Load() != 0 {

@@ -5,6 +5,9 @@ import (
 	"slices"
 	"testing"
 
+	"gocloud.dev/blob/memblob"
+
+	"github.com/tarn-table/tarn/internal/storage"
 	"github.com/tarn-table/tarn/timeline"
 )
 
@@ -66,6 +69,26 @@ func TestSweepsTakeTheRoomOfUnusedFiles(t *testing.T) {
 		var got []timeline.GroupID
 		if reads, _ := store.cost(func() { got = locate(t, tables, runs, probes) }); reads > 0 || !slices.Equal(got, want) {
 			t.Errorf("%d reads of a file that fits the cache, or wrong groups", reads)
+		}
+	}
+}
+
+func TestEveryStore(t *testing.T) {
+	bucket := must(storage.NewBucket(memblob.OpenBucket(nil), storage.BucketOptions{}))
+	cached := must(storage.NewCache(bucket, t.TempDir(), 64<<20, func(string) bool { return true }))
+	defer cached.Close()
+	list, groups := ascendingUUIDs(rand.New(rand.NewPCG(1, 12)), 3000), inStretches(3000, 50)
+	names := newStore(false)
+	for name, store := range map[string]storage.Store{"local": must(storage.NewLocal(t.TempDir())), "bucket": bucket, "cached": cached} {
+		tables := shrunk(store, 0, 2)
+		run := must(tables.WriteLocations(t.Context(), list, groups, names.newPath))
+		for _, table := range run.Tables {
+			if err := tables.Verify(t.Context(), table); err != nil {
+				t.Errorf("%s: %v", name, err)
+			}
+		}
+		if !slices.Equal(locate(t, tables, []*timeline.Run{run}, list), groups) {
+			t.Errorf("%s: wrong groups", name)
 		}
 	}
 }

@@ -172,14 +172,21 @@ func onlyValue(data []byte) (value []byte, err error) {
 	return decoder.RawBytes(valueColumn).At(0), nil
 }
 
-// decodeFacts adds the entries of an aligned block to an empty batch. The
-// values share the block's memory.
-func decodeFacts(data []byte, into *batch) (err error) {
+// decodeFacts adds the entries of an aligned block to an empty batch, from one
+// key up to another, where nil is no bound. The values share the block's memory.
+func decodeFacts(data, from, to []byte, into *batch) (err error) {
 	defer recoverMalformed(&err)
 	decoder := colblk.DecodeBlock(data, dataHeaderSize)
 	names, values := decoder.PrefixBytes(keyColumn), decoder.RawBytes(valueColumn)
 	shared := names.SharedPrefix()[1:]
-	for i := range decoder.Rows() {
+	row := func(key []byte, unbounded int) int {
+		if key == nil {
+			return unbounded
+		}
+		i, _ := names.Search(append([]byte{factTag}, key...))
+		return i
+	}
+	for i, end := row(from, 0), row(to, decoder.Rows()); i < end; i++ {
 		into.keys.Data = append(append(into.keys.Data, shared...), names.RowBundlePrefix(i)...)
 		into.keys.Append(names.RowSuffix(i))
 		into.values = append(into.values, values.At(i))

@@ -74,30 +74,29 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // Verify reads a file from the store and checks its size and checksum.
 func (t *Tables) Verify(ctx context.Context, table timeline.SSTable) error {
-	// Claiming one byte more lets us see whether the file has grown.
-	reader, err := t.store.Open(ctx, table.Path, table.Size+1)
-	if err != nil {
-		return blame(table.Path, err)
-	}
-	defer reader.Close()
+	source := lazyReader{store: t.store, file: &file{key: keyOf(&table), size: table.Size}}
+	defer source.close()
 	var crc uint32
 	buffer := make([]byte, max(min(table.Size, t.limits.window), 1))
 	for at := int64(0); at < table.Size; at += int64(len(buffer)) {
 		piece := buffer[:min(int64(len(buffer)), table.Size-at)]
-		if err := reader.Read(ctx, storage.Range{Offset: at, Data: piece}); err != nil {
-			return blame(table.Path, err)
+		if err := source.read(ctx, storage.Range{Offset: at, Data: piece}); err != nil {
+			return err
 		}
 		crc = crc32.Update(crc, castagnoli, piece)
 	}
 	if crc != table.CRC {
-		return &failure.Corrupt{File: table.Path, Err: errChecksum}
+		return source.file.damaged(errChecksum)
 	}
-	// Starting at the last byte keeps the range valid for an HTTP server.
-	switch err := reader.Read(ctx, storage.Range{Offset: table.Size - 1, Data: make([]byte, 2)}); {
+	// A store tells no size, so ask for one byte more. Starting at the last byte
+	// keeps the range valid for an HTTP server.
+	source.close()
+	source.file.size++
+	switch err := source.read(ctx, storage.Range{Offset: table.Size - 1, Data: make([]byte, 2)}); {
 	case err == nil:
 		return failure.Corruptf(table.Path, "it is longer than %d bytes", table.Size)
 	case !errors.Is(err, io.ErrUnexpectedEOF):
-		return blame(table.Path, err)
+		return err
 	}
 	return nil
 }

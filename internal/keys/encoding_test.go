@@ -19,7 +19,7 @@ import (
 
 func fromJSON(t *testing.T, dataType arrow.DataType, values string) arrow.Array {
 	t.Helper()
-	column, _, err := array.FromJSON(memory.DefaultAllocator, dataType, strings.NewReader(values), array.WithUseNumber())
+	column, _, err := array.FromJSON(memory.DefaultAllocator, dataType, strings.NewReader(values))
 	if err != nil {
 		t.Fatal(err)
 	}
