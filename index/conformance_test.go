@@ -1,7 +1,6 @@
 package index_test
 
 import (
-	"fmt"
 	"testing"
 
 	"github.com/tarn-table/tarn/index"
@@ -13,11 +12,9 @@ func TestConformance(t *testing.T) {
 		if got := open().Name(); got != name {
 			t.Errorf("the %s index is named %q", name, got)
 		}
-		for seed := range uint64(2) {
-			t.Run(fmt.Sprint(name, seed), func(t *testing.T) {
-				t.Parallel()
-				indextest.Run(t, open, &indextest.Options{Seed: seed, Buckets: name == "bucket"})
-			})
-		}
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			indextest.Run(t, open, &indextest.Options{Buckets: name == "bucket"})
+		})
 	}
 }

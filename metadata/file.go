@@ -177,8 +177,10 @@ func (t *Tables) readBlocks(f *file, wanted []int32) blockReader {
 		size += f.offsets[i+1] - f.offsets[i]
 	}
 	r.sweep = size > sweepBytes
-	// Fresh memory costs more than a local read, so only a second sweep is cached.
-	r.admit = !r.sweep || t.store.Remote() || f.swept.Swap(true)
+	// Fresh memory costs more than a local read, so facts are cached only by a
+	// second sweep. Locations never are: a sweep touches so little of each block
+	// that its cache misses take as long as the read.
+	r.admit = !r.sweep || t.store.Remote() || f.tag == factTag && f.swept.Swap(true)
 	return r
 }
 

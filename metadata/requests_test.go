@@ -50,15 +50,18 @@ func TestWhatLookupsRead(t *testing.T) {
 	}
 	expect("keys that a filter stops", local, absent, 3, small.Size()/6, &timeline.Run{}, small)
 
+	store.SetRemote(true)
+	cramped := New(store, 4<<20, 1)
 	for range 3 {
-		locate(t, local, []*timeline.Run{large}, some)
+		locate(t, cramped, []*timeline.Run{large}, some)
 	}
-	expect("a sweep larger than the cache", local, some, 40, large.Size()-2<<20, large)
+	expect("a sweep larger than the cache", cramped, some, 1, large.Size()-2<<20, large)
 }
 
 func TestSweepsTakeTheRoomOfUnusedFiles(t *testing.T) {
-	store, r := newStore(false), rand.New(rand.NewPCG(1, 8))
+	store, r := newStore(true), rand.New(rand.NewPCG(1, 8))
 	tables, list := New(store, 1<<20, 1), ascendingUUIDs(r, 25_000)
+	tables.limits.whole = 0
 	probes := everyNth(list, 100)
 	for range 2 {
 		runs := []*timeline.Run{must(tables.WriteLocations(t.Context(), list, inStretches(25_000, 99), store.newPath))}
