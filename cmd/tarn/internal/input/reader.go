@@ -26,7 +26,7 @@ const batchesAhead = 2
 
 func withSteering(columns []arrow.Field) []arrow.Field {
 	return append(slices.Clip(columns),
-		arrow.Field{Name: opColumn, Type: arrow.BinaryTypes.String}, arrow.Field{Name: beforeColumn, Type: arrow.Null})
+		arrow.Field{Name: opColumn, Type: arrow.BinaryTypes.String, Nullable: true}, arrow.Field{Name: beforeColumn, Type: arrow.Null})
 }
 
 // Columns returns the columns that a table for a file's rows needs. Those that

@@ -75,9 +75,10 @@ const (
 
 // A guess gathers what the values of one field say about its type.
 type guess struct {
-	name  string
-	known arrow.DataType
-	seen  kinds
+	name     string
+	known    arrow.DataType
+	required bool
+	seen     kinds
 
 	negative, pastInt64, pastUint64, longFraction, hasNanos bool
 	wholeDigits, scale                                      int
@@ -99,7 +100,7 @@ func guessOf(t arrow.DataType) *guess {
 	case *arrow.StructType:
 		g := &guess{seen: objects}
 		for _, f := range t.Fields() {
-			g.add(f.Name, guessOf(f.Type))
+			g.add(f.Name, guessOf(f.Type)).required = !f.Nullable
 		}
 		return g
 	}
@@ -238,7 +239,7 @@ func (g *guess) classifyNumber(token string) (kinds, *Error) {
 func (g *guess) columns(unknown arrow.DataType) []arrow.Field {
 	fields := make([]arrow.Field, len(g.fields))
 	for i, f := range g.fields {
-		fields[i] = arrow.Field{Name: f.name, Type: f.dataType(unknown), Nullable: true}
+		fields[i] = arrow.Field{Name: f.name, Type: f.dataType(unknown), Nullable: !f.required}
 	}
 	return fields
 }

@@ -23,8 +23,9 @@ const (
 
 // A Batch holds the rows of some consecutive lines.
 type Batch struct {
-	// Rows lacks the columns that none of the lines has. A column that only some
-	// lack is followed by a bool column "_absent.<name>" that marks them.
+	// Rows lacks the nullable columns that none of the lines has. Any other column
+	// that some lines lack is followed by a bool column "_absent.<name>" that marks
+	// them, so that a table can refuse a missing key row by row.
 	Rows arrow.RecordBatch
 	// Lines holds the number of each row's line.
 	Lines []int64
@@ -109,7 +110,7 @@ func parse(c chunk, rowType *arrow.StructType, keepGoing bool) (result parsed) {
 		}
 		return true
 	})
-	result.Rows = rows.batch(len(result.Lines))
+	result.Rows = rows.batch(rowType, len(result.Lines))
 	return result
 }
 
@@ -130,15 +131,16 @@ func (c *column) reserve(lines, textBytes int) {
 	}
 }
 
-func (c *column) batch(n int) arrow.RecordBatch {
+func (c *column) batch(rowType *arrow.StructType, n int) arrow.RecordBatch {
 	var fields []arrow.Field
 	var arrays []arrow.Array
 	emit := func(name string, data arrow.ArrayData) {
 		fields = append(fields, arrow.Field{Name: name, Type: data.DataType(), Nullable: true})
 		arrays = append(arrays, array.MakeFromData(data))
 	}
-	for _, child := range c.children {
-		if child.id == arrow.NULL || !slices.ContainsFunc(child.states, func(state byte) bool { return state != absent }) {
+	for i, child := range c.children {
+		seen := slices.ContainsFunc(child.states, func(state byte) bool { return state != absent })
+		if child.id == arrow.NULL || !seen && rowType.Field(i).Nullable {
 			continue
 		}
 		emit(child.name, child.finish(n))
