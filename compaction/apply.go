@@ -76,3 +76,20 @@ func insertLog(draft *timeline.State, result *Result, current map[timeline.Group
 		draft.Logs = slices.Insert(draft.Logs, at, merged)
 	}
 }
+
+// Current returns the task without the slices that a state has moved on from,
+// and whose results Apply would therefore refuse.
+func (t Task) Current(state *timeline.State) Task {
+	t.Slices = slices.DeleteFunc(slices.Clone(t.Slices), func(read filegroup.Slice) bool {
+		group := state.Group(read.Group.ID)
+		if group == nil {
+			return true
+		}
+		now := filegroup.SliceOf(state, group)
+		if t.Action != MergeLogs {
+			return !now.Extends(read)
+		}
+		return !slices.ContainsFunc(now.Logs, func(l filegroup.LogSpan) bool { return l.File.Path == read.Logs[0].File.Path })
+	})
+	return t
+}

@@ -1,6 +1,7 @@
 package filegroup
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 
@@ -257,4 +258,34 @@ func (r *Reader) Spans(ctx context.Context, file *timeline.File) (spans timeline
 		return nil, &failure.Corrupt{File: file.Path, Err: err}
 	}
 	return spans, nil
+}
+
+// Bounds returns a file's statistics by column id, as its pages give them.
+func (r *Reader) Bounds(ctx context.Context, file *timeline.File) (map[int]keys.Bounds, error) {
+	p, err := r.openFile(ctx, file)
+	if err != nil {
+		return nil, err
+	}
+	all := map[int]keys.Bounds{}
+	for id, place := range p.columns {
+		pages, err := p.PageBounds(place)
+		if err != nil {
+			return nil, err
+		}
+		var sum keys.Bounds
+		unknown := false
+		for _, page := range pages {
+			if page.Known && (!sum.Known || bytes.Compare(page.Min, sum.Min) < 0) {
+				sum.Min = page.Min
+			}
+			if page.Known && (!sum.Known || bytes.Compare(page.Max, sum.Max) > 0) {
+				sum.Max = page.Max
+			}
+			sum.Known, unknown = sum.Known || page.Known, unknown || !page.Known && page.Nulls < page.Rows
+			sum.Rows, sum.Nulls, sum.MaybeNaN = sum.Rows+page.Rows, sum.Nulls+page.Nulls, sum.MaybeNaN || page.MaybeNaN
+		}
+		sum.Known = sum.Known && !unknown
+		all[id] = sum
+	}
+	return all, nil
 }

@@ -53,6 +53,21 @@ func (t *Tables) MergeLocations(ctx context.Context, runs []*timeline.Run, opts 
 	return m.run(), nil
 }
 
+// CountLocations returns how many keys runs, oldest first, place in each group.
+func (t *Tables) CountLocations(ctx context.Context, runs []*timeline.Run) (map[timeline.GroupID]int64, error) {
+	files := make([][]timeline.SSTable, len(runs))
+	for i, run := range runs {
+		files[i] = run.Tables
+	}
+	counts := map[timeline.GroupID]int64{}
+	return counts, t.merge(ctx, locationTag, files, func(b *batch, from, to int) error {
+		for _, group := range b.groups[from:to] {
+			counts[group]++
+		}
+		return nil
+	})
+}
+
 // member is a file and the position of its run.
 type member struct {
 	table *timeline.SSTable

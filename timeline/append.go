@@ -77,13 +77,13 @@ func (t *Timeline) Append(ctx context.Context, from, to *State, commit Commit, c
 
 // prepare writes the files that a commit refers to, and frames it.
 func (t *Timeline) prepare(ctx context.Context, from *State, r *record, names *Namer) (err error) {
-	if from.since.checkpointDue() {
+	if from.since.checkpointDue() || r.Change.Checkpoint {
 		r.Checkpoint = &checkpoint{from.Number, names.Path(stateFolder, "checkpoint")}
 		if err := t.writeFramed(ctx, r.Checkpoint.Path, from); err != nil {
 			return err
 		}
 	}
-	if r.framed, err = frame(r); err != nil || len(r.framed) <= maxInlineBytes {
+	if r.framed, err = frame(r); err != nil || len(r.framed) <= maxInlineBytes && !r.Change.showsKeys() {
 		return err
 	}
 	r.Manifest = names.Path(stateFolder, "manifest")

@@ -14,8 +14,19 @@ type Change struct {
 	Written []*File `json:"written,omitempty"`
 	// Bulk says that rows changed in ways that Written does not show.
 	Bulk bool `json:"bulk,omitempty"`
+	// Checkpoint asks for a checkpoint before the commit, due or not.
+	Checkpoint bool `json:"-"`
 
 	Edit edit `json:"edit"`
+}
+
+// showsKeys reports whether the bounds of a new index file give a key away. Such
+// a change goes to a manifest, which unlike a commit can be cleaned once the key
+// is erased.
+func (c *Change) showsKeys() bool {
+	return slices.ContainsFunc(c.Edit.Index.items(), func(run *Run) bool {
+		return slices.ContainsFunc(run.Tables, func(t SSTable) bool { return max(len(t.First), len(t.Last)) > blurredBytes })
+	})
 }
 
 // Paths returns the files that the change brought into the table.
@@ -25,6 +36,11 @@ func (c *Change) Paths() []string {
 	paths := added.Paths()
 	for _, f := range c.Written {
 		paths = append(paths, f.Path)
+	}
+	for _, pin := range c.Edit.Pins {
+		if pin != nil {
+			paths = append(paths, pin.Extra...)
+		}
 	}
 	return paths
 }

@@ -159,6 +159,27 @@ func (r Run) Entries() (n int64) {
 	return n
 }
 
+// blurredBytes is how much of a key a commit's own object may show.
+const blurredBytes = 1
+
+// Blurred returns a small run with bounds so loose that they show no key, which
+// saves its commit a manifest. Other runs are returned as they are.
+func (r *Run) Blurred() *Run {
+	const small = 1 << 20
+	if len(r.Tables) != 1 || r.Size() >= small {
+		return r
+	}
+	t := r.Tables[0]
+	if len(t.Last) > blurredBytes {
+		if t.Last[0] == math.MaxUint8 {
+			return r
+		}
+		t.Last = []byte{t.Last[0] + 1}
+	}
+	t.First = t.First[:min(len(t.First), blurredBytes)]
+	return &Run{Tables: []SSTable{t}}
+}
+
 // Same reports whether two runs consist of the same files.
 func (r Run) Same(other Run) bool {
 	return slices.EqualFunc(r.Tables, other.Tables, func(a, b SSTable) bool { return a.Path == b.Path })

@@ -103,3 +103,6 @@ func (n *Namer) Discard(ctx context.Context, store storage.Store, keep []string)
 		n.paths[i] = ""
 	}
 }
+
+// Made reports whether a path is one of this Namer's.
+func (n *Namer) Made(name string) bool { return strings.HasPrefix(path.Base(name), n.prefix) }

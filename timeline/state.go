@@ -117,7 +117,7 @@ func (s *State) DropSpans(drop func(*Log, GroupID) bool) {
 // Retains reports whether snapshot n is safe from cleaning in this state.
 func (s *State) Retains(n int64) bool {
 	for _, pin := range s.Pins {
-		if pin.Commit == n {
+		if pin.Commit == n || pin.Folded == n && n > 0 {
 			return true
 		}
 	}

@@ -28,6 +28,8 @@ type BucketOptions struct {
 	// PrefetchBytes caps the memory that holds bytes read ahead. Zero means
 	// 64 MiB, and a negative value turns reading ahead off.
 	PrefetchBytes int64
+	// Folder is where the table lies in a bucket that is given to NewBucket.
+	Folder string
 }
 
 // bucket keeps objects in a gocloud bucket.
@@ -49,6 +51,12 @@ func NewBucket(b *blob.Bucket, opts BucketOptions) (Store, error) {
 	store, err := newBucket(b, opts)
 	if err != nil {
 		return nil, err
+	}
+	if folder := strings.Trim(opts.Folder, "/"); folder != "" {
+		if err := CheckName(folder); err != nil {
+			return nil, err
+		}
+		store.prefix = folder + "/"
 	}
 	return store, nil
 }
