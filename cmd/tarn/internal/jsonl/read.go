@@ -16,6 +16,8 @@ const UnknownColumn = "the table has no such column"
 
 const (
 	absentPrefix = "_absent."
+	// opColumn needs no marks: a null in it already stands for the default.
+	opColumn = "_op"
 	// batchBytes bounds the slots that short lines of a wide schema can take.
 	batchBytes = 16 << 20
 	maxWorkers = 8
@@ -144,7 +146,7 @@ func (c *column) batch(rowType *arrow.StructType, n int) arrow.RecordBatch {
 			continue
 		}
 		emit(child.name, child.finish(n))
-		if slices.Contains(child.states, absent) {
+		if child.name != opColumn && slices.Contains(child.states, absent) {
 			marks, _ := bitmap(child.states, absent)
 			emit(absentPrefix+child.name, array.NewData(arrow.FixedWidthTypes.Boolean, n, []*memory.Buffer{nil, marks}, nil, 0, 0))
 		}
