@@ -33,32 +33,29 @@ class DuckDB(Driver):
             self.db.execute(f"ALTER TABLE target ADD PRIMARY KEY ({', '.join(self.table.key)})")
         self.db.execute("CHECKPOINT")
 
-    def assignments(self, source: str) -> str:
-        return ", ".join(f"{name} = {source}.{name}" for name in self.input.column_names if name not in self.table.key)
-
-    def merge(self, actions: str) -> None:
-        self.write(f"MERGE INTO target USING source ON {self.join_condition()} {actions}")
-
-    def update(self) -> str:
-        return f"WHEN MATCHED AND source.version >= target.version THEN UPDATE SET {self.assignments('source')}"
-
     def upsert(self) -> None:
-        if self.variant == "index":
-            self.write(
-                f"INSERT INTO target FROM source ON CONFLICT DO UPDATE SET {self.assignments('excluded')}"
-                " WHERE excluded.version >= version"
-            )
-        else:
-            self.merge(f"{self.update()} WHEN NOT MATCHED THEN INSERT")
+        # This is several times as fast as MERGE INTO or ON CONFLICT, which update each column in place.
+        self.write(f"""
+            BEGIN;
+            DELETE FROM target USING source WHERE {self.join_condition()} AND source.version >= target.version;
+            INSERT INTO target FROM source ANTI JOIN target USING ({", ".join(self.table.key)});
+            COMMIT
+        """)
 
     def patch(self) -> None:
-        self.merge(self.update())
+        self.write(
+            f"UPDATE target SET {self.assignments()} FROM source"
+            f" WHERE {self.join_condition()} AND source.version >= target.version"
+        )
+
+    def assignments(self) -> str:
+        return ", ".join(f"{name} = source.{name}" for name in self.input.column_names if name not in self.table.key)
 
     def delete(self) -> None:
-        self.merge("WHEN MATCHED THEN DELETE")
+        self.write(f"DELETE FROM target USING source WHERE {self.join_condition()}")
 
     def scan(self) -> Batches:
-        yield from self.db.execute("FROM target").to_arrow_reader(122_880)
+        yield from self.db.sql("FROM target").to_arrow_reader(122_880)
 
     def get(self, key: Key) -> pa.Table:
         return self.db.execute(f"FROM target WHERE {key_condition(key)}").to_arrow_table()

@@ -93,7 +93,10 @@ class Hudi(Driver):
         self.write("bulk_insert")
 
     def open(self) -> None:
-        """Spark opens the table anew for each statement."""
+        self.spark.sql(f"CREATE TABLE target USING hudi LOCATION '{self.table.path}'")
+
+    def close(self) -> None:
+        self.spark.sql("DROP TABLE IF EXISTS target")
 
     def upsert(self) -> None:
         self.write("upsert")
@@ -108,19 +111,17 @@ class Hudi(Driver):
         assignments = ", ".join(f"{name} = source.{name}" for name in self.frame.columns if name not in fixed)
         for name, value in self.options().items():
             self.spark.conf.set(name, value)
-        self.spark.sql(
-            f"MERGE INTO hudi.`{self.table.path}` target USING source ON {self.join_condition()}"
-            f" WHEN MATCHED THEN UPDATE SET {assignments}"
-        )
+        matched = f"WHEN MATCHED THEN UPDATE SET {assignments}"
+        self.spark.sql(f"MERGE INTO target USING source ON {self.join_condition()} {matched}")
         for name in self.options():
             self.spark.conf.unset(name)
 
     def query(self, name: str) -> DataFrame:
         options = self.options()
         if name == "changes":
-            # A completed commit is named REQUESTED_COMPLETED.deltacommit, and a query starts after the given time.
-            commits = glob.glob(os.path.join(self.table.path, ".hoodie", "timeline", "*_*.deltacommit"))
-            completed = sorted(commit.removesuffix(".deltacommit").rsplit("_", 1)[1] for commit in commits)
+            # A completed commit is named REQUESTED_COMPLETED.ACTION, and a query goes by the second time.
+            commits = glob.glob(os.path.join(self.table.path, ".hoodie", "timeline", "*_*commit"))
+            completed = sorted(os.path.splitext(commit)[0].rsplit("_", 1)[1] for commit in commits)
             options["hoodie.datasource.query.type"] = "incremental"
             options["hoodie.datasource.read.begin.instanttime"] = str(int(completed[-2]) + 1)
         rows = self.spark.read.format("hudi").options(**options).load(self.table.path)

@@ -66,7 +66,7 @@ class Lance(Driver):
         if self.variant == "wal":
             yield from self.shard.lsm_scanner().to_reader()
         else:
-            yield from self.dataset.to_batches(batch_size=65_536, scan_in_order=False)
+            yield from self.dataset.to_batches(batch_size=8192, scan_in_order=False)
 
     def changes(self) -> Batches:
         delta = self.dataset.delta(self.dataset.version - 1)

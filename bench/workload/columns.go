@@ -48,13 +48,20 @@ func below(word, limit uint64) uint64 {
 // cells is what one column of a batch is drawn from.
 type cells struct {
 	ids      []int64
-	versions []uint16
-	salt     uint64 // differs for each column
+	versions []uint16 // nil if all are 0
+	salt     uint64   // differs for each column
+}
+
+func (c *cells) version(i int) uint64 {
+	if c.versions == nil {
+		return 0
+	}
+	return uint64(c.versions[i])
 }
 
 // random returns a word that changes with each version of row i.
 func (c *cells) random(i int) uint64 {
-	return mix(uint64(c.ids[i]) + uint64(c.versions[i])<<48 + c.salt)
+	return mix(uint64(c.ids[i]) + c.version(i)<<48 + c.salt)
 }
 
 // fixed returns a word that all versions of row i share.
@@ -130,8 +137,13 @@ func gapped(c cells) arrow.Array {
 	return numbers(values)
 }
 
+var zeros = make([]int64, chunkRows)
+
 func versions(c cells) arrow.Array {
-	values := make([]int64, len(c.versions))
+	if c.versions == nil && len(c.ids) <= len(zeros) {
+		return numbers(zeros[:len(c.ids)])
+	}
+	values := make([]int64, len(c.ids))
 	for i, version := range c.versions {
 		values[i] = int64(version)
 	}
@@ -167,7 +179,7 @@ func updateTimes(c cells) arrow.Array {
 	const epoch, window = 1_700_000_000_000_000, 600_000_000
 	values := make([]int64, len(c.ids))
 	for i := range values {
-		values[i] = epoch + int64(c.versions[i])*window + int64(below(c.random(i), window))
+		values[i] = epoch + int64(c.version(i))*window + int64(below(c.random(i), window))
 	}
 	return wrap(&arrow.TimestampType{Unit: arrow.Microsecond, TimeZone: "UTC"}, len(values), arrow.GetBytes(values))
 }

@@ -9,6 +9,7 @@ package workload
 import (
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -90,13 +91,19 @@ func (s Shape) Rows(ids []int64, version uint16) arrow.RecordBatch {
 }
 
 // Range returns the rows from first up to end as they are loaded, at version 0.
+// Ten billion rows pass through it, so it allocates only what it returns.
 func (s Shape) Range(first, end int64) arrow.RecordBatch {
-	ids := make([]int64, end-first)
+	scratch := idBuffers.Get().(*[]int64)
+	defer idBuffers.Put(scratch)
+	ids := slices.Grow((*scratch)[:0], int(end-first))[:end-first]
 	for i := range ids {
 		ids[i] = first + int64(i)
 	}
-	return s.Rows(ids, 0)
+	*scratch = ids
+	return s.batch(cells{ids: ids}, cells{ids: ids})
 }
+
+var idBuffers = sync.Pool{New: func() any { return new([]int64) }}
 
 // patched lists the columns that a partial put carries besides the key.
 var patched = []string{OrderBy, "state", "fee_cents"}
