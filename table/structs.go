@@ -81,13 +81,17 @@ type structReader[T any] struct {
 	reject func(Rejected) error
 	// The current batch is the rows from start up to end.
 	start, end int
+	// size is the next batch's. It drops after a bad row, since each costs a new try.
+	size int
 }
+
+const structBatchRows = 32 << 10
 
 // Structs returns structs as input for a write. Each field is a column, as for
 // SchemaOf; use Opt for one that some rows lack. The reader needs no Release,
 // and can be read once.
 func Structs[T any](rows []T) array.RecordReader {
-	r := &structReader[T]{rows: rows}
+	r := &structReader[T]{rows: rows, size: structBatchRows}
 	r.next = r.encode
 	r.schema = arrow.NewSchema(nil, nil)
 	if natural, err := structs.Schema[T](); err == nil {
@@ -103,9 +107,8 @@ func (r *structReader[T]) guide(table *arrow.Schema, reject func(Rejected) error
 func (r *structReader[T]) passed() int64 { return int64(r.start) }
 
 func (r *structReader[T]) encode() (arrow.RecordBatch, error) {
-	const batchRows = 32 << 10
-	r.start = r.end
-	for r.end = min(r.start+batchRows, len(r.rows)); r.start < r.end; {
+	r.start, r.size = r.end, min(2*r.size, structBatchRows)
+	for r.end = min(r.start+r.size, len(r.rows)); r.start < r.end; {
 		batch, err := structs.Encode(r.rows[r.start:r.end], r.table)
 		bad, ok := errors.AsType[*InputError](err)
 		if !ok || bad.Row == 0 {
@@ -121,8 +124,8 @@ func (r *structReader[T]) encode() (arrow.RecordBatch, error) {
 		if err := r.reject(Rejected{Index: r.start, Err: bad}); err != nil {
 			return nil, err
 		}
-		r.start++
-		r.end = min(r.start+batchRows, len(r.rows))
+		r.start, r.size = r.start+1, 1
+		r.end = min(r.start+r.size, len(r.rows))
 	}
 	return nil, nil
 }
