@@ -63,8 +63,8 @@ func sameSlice(a, b filegroup.Slice) bool { return len(a.Logs) == len(b.Logs) &&
 func hasNewFields(fields, others []arrow.Field) bool {
 	return slices.ContainsFunc(fields, func(f arrow.Field) bool {
 		i := slices.IndexFunc(others, func(other arrow.Field) bool { return schema.FieldID(other) == schema.FieldID(f) })
-		if nested, ok := f.Type.(arrow.NestedType); ok && i >= 0 {
-			return hasNewFields(nested.Fields(), others[i].Type.(arrow.NestedType).Fields())
+		if i >= 0 && arrow.IsNested(f.Type.ID()) {
+			return hasNewFields(f.Type.(arrow.NestedType).Fields(), others[i].Type.(arrow.NestedType).Fields())
 		}
 		return i < 0
 	})

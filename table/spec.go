@@ -241,7 +241,7 @@ func checkConfig(c *timeline.Config) error {
 	l := ops.NewLayout(c)
 	for _, at := range ops.Union(l.Head, l.Partition) {
 		f := l.Schema.Field(at)
-		if _, nested := f.Type.(arrow.NestedType); nested {
+		if arrow.IsNested(f.Type.ID()) {
 			return inputf(f.Name, "a nested column cannot be a key, order rows or partition them")
 		}
 		if arrow.IsFloating(f.Type.ID()) && (slices.Contains(l.Key, at) || slices.Contains(l.Partition, at)) {
