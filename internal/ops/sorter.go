@@ -2,6 +2,7 @@ package ops
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"slices"
 	"sort"
@@ -54,6 +55,9 @@ type Sorter struct {
 	// running delivers the outcome of each of the spills in flight.
 	running  chan error
 	inFlight int
+	// Spills outlive the call that started them, and end at Close.
+	life context.Context
+	stop context.CancelFunc
 	// sorted is all the input, if none was spilled.
 	sorted *Sequence
 }
@@ -74,7 +78,9 @@ type Chunk struct {
 
 // NewSorter returns an empty Sorter, which must be closed.
 func NewSorter(opts SortOptions) *Sorter {
-	return &Sorter{opts: opts, spill: spillFile{dir: opts.Dir}, running: make(chan error, opts.Workers)}
+	s := &Sorter{opts: opts, spill: spillFile{dir: opts.Dir}, running: make(chan error, opts.Workers)}
+	s.life, s.stop = context.WithCancel(context.Background())
+	return s
 }
 
 // Spilled reports whether the input has outgrown memory.
@@ -117,7 +123,7 @@ func (s *Sorter) Add(ctx context.Context, b *Batch, release func()) error {
 func (s *Sorter) startRuns(ctx context.Context, runs int64) error {
 	runBytes := min(s.opts.Budget.BufferBytes()/3, s.reserved/runs)
 	for len(s.pending) > 0 {
-		if err := s.await(s.opts.Workers - 1); err != nil {
+		if err := cmp.Or(s.await(s.opts.Workers-1), ctx.Err()); err != nil {
 			return err
 		}
 		n, size := 0, int64(0)
@@ -129,7 +135,7 @@ func (s *Sorter) startRuns(ctx context.Context, runs int64) error {
 		work := func() (err error) {
 			defer parallel.Recover(&err)
 			defer s.free(input)
-			return s.writeRun(ctx, out, layout, batchesOf(input))
+			return s.writeRun(s.life, out, layout, batchesOf(input))
 		}
 		s.inFlight++
 		if s.opts.Workers == 1 {
@@ -325,6 +331,7 @@ func contains(sorted *keys.List, key []byte) bool {
 
 // Close releases the input and removes the spill file.
 func (s *Sorter) Close() {
+	s.stop()
 	_ = s.await(0)
 	s.free(s.pending)
 	s.pending, s.reserved, s.sorted = nil, 0, nil
