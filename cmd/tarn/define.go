@@ -25,6 +25,11 @@ func (a *app) createCommand() *cobra.Command {
 		}
 		spec.Schema = arrow.NewSchema(columns, nil)
 		t, err := table.Create(ctx, args[0], spec, a.tableOptions(table.Manual))
+		if bad, ok := errors.AsType[*table.InputError](err); ok && like != "" {
+			if found, ok := spec.Schema.FieldsByName(bad.Column); ok && arrow.IsFloating(found[0].Type.ID()) {
+				return fmt.Errorf("%w; --column sets another type", err)
+			}
+		}
 		if err != nil {
 			return err
 		}

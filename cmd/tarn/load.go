@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/spf13/cobra"
@@ -19,6 +20,8 @@ type load struct {
 	source  sourceFlags
 	rejects rejects
 	bytes   int64
+	// accepted counts the rows of the files that were not rejected.
+	accepted atomic.Int64
 }
 
 // loadCommand makes a subcommand that writes its FILEs as one commit.
@@ -69,9 +72,13 @@ func (a *app) feed(ctx context.Context, tx *table.Tx, l *load, files []string, w
 	rows := a.files.Read(ctx, files, reading)
 	defer rows.Close()
 	if l.rejects.file != nil {
-		options.Reject = func(bad table.Rejected) error { return l.rejects.addRow(rows.Locate(bad.Err.Row), bad) }
+		options.Reject = func(bad table.Rejected) error {
+			l.accepted.Add(-1)
+			return l.rejects.addRow(rows.Locate(bad.Err.Row), bad)
+		}
 	}
 	err := write(ctx, rows, &options)
+	l.accepted.Add(rows.Rows())
 	if bad, ok := errors.AsType[*table.InputError](err); ok {
 		return fmt.Errorf("%s: %w", rows.Locate(bad.Row), &table.InputError{Column: bad.Column, Reason: bad.Reason})
 	}
@@ -132,9 +139,13 @@ func (a *app) overwriteCommand() *cobra.Command {
 	var where conditions
 	c := a.loadCommand("overwrite TABLE FILE...", "Replace all rows, or those of some partitions", &l, func(ctx context.Context, tx *table.Tx, files []string) error {
 		// One call, since a second overwrite would remove the rows of the first.
-		return a.feed(ctx, tx, &l, files, func(ctx context.Context, rows array.RecordReader, options *table.WriteOptions) error {
+		err := a.feed(ctx, tx, &l, files, func(ctx context.Context, rows array.RecordReader, options *table.WriteOptions) error {
 			return tx.Overwrite(ctx, where.filter(), rows, options)
 		})
+		if err == nil && l.accepted.Load() == 0 { // as a failed export leaves it
+			return errors.New("the input has no rows to write; to remove rows, use truncate or drop-partition")
+		}
+		return err
 	})
 	evolveFlag(c, &l)
 	where.declare(c.Flags(), "partitions")

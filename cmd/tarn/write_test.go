@@ -78,6 +78,7 @@ func TestBadInputIsPlacedAndCommitsNothing(t *testing.T) {
 	s.fails(exitFailure, `line 1: column "id"`, "upsert @t -", `{"v":1}`)
 	s.fails(exitFailure, "no table", "upsert @nothing @good")
 	s.fails(exitFailure, "already", "create @t --like @good --key id")
+	s.fails(exitFailure, "--column sets another type", "create @u --like - --key id", `{"id":1.0}`)
 	s.fails(exitFailure, "name its type with --column", "create @u --like - --key id", `{"id":1}`, `{"id":"a"}`)
 	if timeline := s.ok("timeline @t"); strings.Count(timeline, "\n") != 2 {
 		t.Errorf("the timeline is\n%s", timeline)
@@ -121,6 +122,8 @@ func TestWritesByCondition(t *testing.T) {
 	s.ok("overwrite @t @more - --where city=Oslo", oslo)
 	s.prints("scan @t --columns id", `{"id":1}`, `{"id":2}`, `{"id":8}`)
 	s.fails(exitFailure, "standard input", "overwrite @t @more - --where city=Oslo", rome)
+	s.fails(exitFailure, "no rows to write", "overwrite @t -")
+	s.fails(exitFailure, "no rows to write", "overwrite @t - --reject-file @bad", `{"v":1}`)
 	s.ok("overwrite @t -", lima)
 	s.prints("scan @t", lima)
 	s.ok("truncate @t")

@@ -135,6 +135,28 @@ func (in *file) arrowOptions() []ipc.Option {
 	return []ipc.Option{ipc.WithBodySizeLimit(max(in.size, maxMessage))}
 }
 
+// validate checks offsets and lengths, which the Arrow readers take on trust.
+func validate(batch arrow.RecordBatch) error {
+	for i, column := range batch.Columns() {
+		giveNullsABuffer(column.Data())
+		if err := array.ValidateFull(column); err != nil {
+			return fmt.Errorf("column %q: %w", batch.ColumnName(i), err)
+		}
+	}
+	return nil
+}
+
+// giveNullsABuffer mends the arrays of the null type, which the readers make
+// with no buffers, and the validator wants with an empty one.
+func giveNullsABuffer(data arrow.ArrayData) {
+	if raw, ok := data.(*array.Data); ok && data.DataType().ID() == arrow.NULL {
+		raw.Reset(arrow.Null, data.Len(), []*memory.Buffer{nil}, nil, data.Len(), 0)
+	}
+	for _, child := range data.Children() {
+		giveNullsABuffer(child)
+	}
+}
+
 func (in *file) openArrowFile() (columnar, error) {
 	reader, err := ipc.NewFileReader(io.NewSectionReader(in.disk, 0, in.size), in.arrowOptions()...)
 	if err != nil {
@@ -150,7 +172,7 @@ func (in *file) openArrowFile() (columnar, error) {
 			return nil, err
 		}
 		in.reach(in.size / int64(total) * int64(done))
-		return batch, array.ValidateRecordFull(batch)
+		return batch, validate(batch)
 	}}, nil
 }
 
@@ -176,6 +198,6 @@ func (in *file) openArrowStream() (columnar, error) {
 		}
 		batch := reader.RecordBatch()
 		batch.Retain()
-		return batch, array.ValidateRecordFull(batch)
+		return batch, validate(batch)
 	}}, nil
 }

@@ -12,6 +12,9 @@ import (
 	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/ipc"
+	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 
@@ -115,6 +118,19 @@ func TestACutOffFileIsAnErrorThatNamesIt(t *testing.T) {
 	files := &Files{Stdin: bytes.NewReader(stream[:len(stream)-8])}
 	if _, err := readAll(files.Read(t.Context(), []string{Stdin}, Options{})); !errors.Is(err, errCutOff) {
 		t.Errorf("a stream with no end marker: %v", err)
+	}
+}
+
+func TestColumnsOfTheNullType(t *testing.T) {
+	schema := arrow.NewSchema([]arrow.Field{{Name: "a", Type: arrow.Null}, {Name: "b", Type: arrow.ListOf(arrow.Null)}}, nil)
+	batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, schema, strings.NewReader(`[{"a":null,"b":[null]}]`))
+	var stream bytes.Buffer
+	writer := ipc.NewWriter(&stream, ipc.WithSchema(schema))
+	if err := errors.Join(err, writer.Write(batch), writer.Close()); err != nil {
+		t.Fatal(err)
+	}
+	if got, err := readAll((&Files{Stdin: &stream}).Read(t.Context(), []string{Stdin}, Options{})); got != `{"a":null,"b":[null]}`+"\n" {
+		t.Errorf("read %s, %v", got, err)
 	}
 }
 

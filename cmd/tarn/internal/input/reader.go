@@ -236,6 +236,13 @@ func (r *Reader) Locate(row int64) Place {
 	return found.place
 }
 
+// Rows returns how many rows have been read so far.
+func (r *Reader) Rows() int64 {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.rows
+}
+
 // Next moves to the next batch.
 func (r *Reader) Next() bool {
 	r.current = <-r.batches

@@ -34,7 +34,9 @@ func (c *cursor) element(first bool, closer string) (string, *Error) {
 		if token != "," {
 			return "", unexpected(token, "a comma or "+closer)
 		}
-		token = c.next()
+		if token = c.next(); token == closer {
+			return "", refuse("JSON allows no comma before %s", closer)
+		}
 	}
 	if !startsValue(token) {
 		return "", unexpected(token, "a value")

@@ -10,7 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 )
 
-// MixedTypes ends the Reason of an Error about a field that no one type suits.
+// MixedTypes is part of the Reason of an Error about a field that no one type suits.
 const MixedTypes = "is of another type than the values before it"
 
 const (
@@ -78,6 +78,7 @@ type guess struct {
 	name     string
 	known    arrow.DataType
 	required bool
+	example  string
 	seen     kinds
 
 	negative, pastInt64, pastUint64, longFraction, hasNanos bool
@@ -129,7 +130,10 @@ func (g *guess) observe(at *cursor, token string, depth int) *Error {
 	}
 	seen := g.seen | kind
 	if seen != kind && seen&^numbers != 0 && seen&^allStrings != 0 {
-		return refuse("%s %s", describe(token), MixedTypes)
+		return refuse("%s %s, such as %s", describe(token), MixedTypes, cmp.Or(g.example, "the table's"))
+	}
+	if g.seen == 0 {
+		g.example = strings.Clone(describe(token))
 	}
 	switch g.seen = seen; kind {
 	case objects:

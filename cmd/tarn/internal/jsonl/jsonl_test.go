@@ -178,7 +178,7 @@ func TestSpellings(t *testing.T) {
 		{zoned, `"2024-01-01T00:00:00"`, `has no time zone`}, {zoned, `"2024-01-01T00:00:00.0001Z"`, `finer`}, {zoned, `1700000000`, `expected a string`},
 		{local, `"2024-01-01T00:00:00Z"`, `has a time zone`}, {local, `"2300-01-01"`, `outside the range`}, {local, `"2024-01-01T00:00:00.0000000001"`, `not a timestamp`},
 		{arrow.MapOf(i8, i8), `[[1,2]]`, `{"1":2}`}, {arrow.MapOf(i8, i8), `{"1":2,"1.0":3}`, `twice`}, {arrow.MapOf(i8, i8), `[[null,2]]`, `pair`},
-		{arrow.ListOf(i8), `[1,]`, `expected a value`}, {arrow.ListOf(i8), `[1 2]`, `expected a comma`}, {arrow.ListOf(i8), `1`, `expected an array`},
+		{arrow.ListOf(i8), `[1,]`, `no comma before ]`}, {arrow.ListOf(i8), `[1 2]`, `expected a comma`}, {arrow.ListOf(i8), `1`, `expected an array`},
 		{arrow.StructOf(field("a", i8)), `{}`, `{"a":null}`}, {arrow.StructOf(field("a", i8)), `{"b":1}`, `"v.b": the table has no such column`},
 	} {
 		got := rewrite(strings.NewReader(`{"v":`+c.input+`}`), []arrow.Field{field("v", c.t)}, nil)
@@ -259,7 +259,7 @@ func TestInfer(t *testing.T) {
 		`[] [null,1]`:                                arrow.ListOf(i64),
 		`{}`:                                         arrow.MapOf(text, text),
 		`{"b":1} {"a":null,"b":0.5}`:                 arrow.StructOf(field("b", f64), field("a", text)),
-		`1 "1"`:                                      `line 2: column "v": "1" is of another type`,
+		`1 "1"`:                                      `line 2: column "v": "1" is of another type than the values before it, such as 1`,
 		`{"a":1,"a":1}`:                              `line 1: column "v.a": the field appears twice`,
 		`nope`:                                       `line 1: column "v": expected a JSON value`,
 		strings.Repeat("[", 99):                      `line 1: column "v": values nest`,

@@ -76,6 +76,8 @@ func ValueFormatter(column arrow.Array) Formatter {
 
 func nonNullFormatter(column arrow.Array) Formatter {
 	switch c := column.(type) {
+	case *array.Null:
+		return func(dst []byte, _ int) []byte { return append(dst, "null"...) }
 	case *array.Boolean:
 		return func(dst []byte, row int) []byte { return strconv.AppendBool(dst, c.Value(row)) }
 	case *array.Int8:

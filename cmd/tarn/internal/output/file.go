@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 )
 
 // A File appears under its name whole or not at all: it is written beside its
@@ -20,8 +21,9 @@ type File struct {
 // Create starts a file that will replace any other of that name.
 func Create(name string) (*File, error) {
 	old, err := os.Stat(name)
-	if err == nil && !old.Mode().IsRegular() {
-		direct, err := os.OpenFile(name, os.O_WRONLY, 0)
+	// A redirected /dev/stderr looks like a regular file, but is not ours to replace.
+	if err == nil && (!old.Mode().IsRegular() || strings.HasPrefix(name, "/dev/std") || strings.HasPrefix(name, "/dev/fd/")) {
+		direct, err := os.OpenFile(name, os.O_WRONLY|os.O_APPEND, 0)
 		return &File{File: direct}, err
 	}
 	target, mode := name, fs.FileMode(0o666)
