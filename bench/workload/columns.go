@@ -52,6 +52,8 @@ type cells struct {
 	salt     uint64   // differs for each column
 }
 
+func saltOf(column int) uint64 { return mix(uint64(column) + 1) }
+
 func (c *cells) version(i int) uint64 {
 	if c.versions == nil {
 		return 0

@@ -35,7 +35,7 @@ func DigestWhere(batch arrow.RecordBatch, keep func(row int) bool) (d Digest) {
 	hashes := make([]uint64, batch.NumRows())
 	for i, column := range batch.Columns() {
 		if name := batch.ColumnName(i); !strings.HasPrefix(name, "_") {
-			addColumn(hashes, column, xxh3.HashString(name)|1)
+			addColumn(hashes, column, weightOf(name))
 		}
 	}
 	for row, hash := range hashes {
@@ -46,6 +46,11 @@ func DigestWhere(batch arrow.RecordBatch, keep func(row int) bool) (d Digest) {
 	}
 	return d
 }
+
+func weightOf(column string) uint64 { return xxh3.HashString(column) | 1 }
+
+// wideCell folds the high bits down, as a product only carries bits upward.
+func wideCell(value uint64) uint64 { return value ^ value>>32 + 1 }
 
 // addColumn adds each cell, times the column's weight, to its row's hash. No
 // shape has a null or any other type, so those only need to spoil the sum.
@@ -60,7 +65,7 @@ func addColumn(hashes []uint64, column arrow.Array, weight uint64) {
 		}
 	case *array.Int64, *array.Timestamp, *array.Float64:
 		for i, value := range arrow.GetValues[uint64](column.Data(), 1) {
-			hashes[i] += (value ^ value>>32 + 1) * weight
+			hashes[i] += wideCell(value) * weight
 		}
 	case *array.Boolean:
 		for i := range hashes {
@@ -87,7 +92,31 @@ func DigestAll(rows array.RecordReader) (d Digest, err error) {
 
 // Loaded returns the digest of the first rows at version 0.
 func (s Shape) Loaded(rows int64) Digest {
+	if s.Keys == Gapped && s.Width == Narrow {
+		return SumChunks(rows, s.narrowDigest)
+	}
 	return SumChunks(rows, func(first, end int64) Digest { return DigestOf(s.Range(first, end)) })
+}
+
+// narrowDigest is DigestOf(s.Range(first, end)) for the shapes that run to ten
+// billion rows, without the arrays.
+func (s Shape) narrowDigest(first, end int64) Digest {
+	keySalt, valueSalt := saltOf(0), saltOf(len(s.columns())-1)
+	keyWeight, spanWeight, valueWeight := weightOf("id"), weightOf("span"), weightOf("value")
+	digest := Digest{Rows: end - first}
+	for first < end {
+		stop, common := end, wideCell(0)*weightOf(OrderBy)
+		if s.Span > 0 {
+			span := first / s.Span
+			stop, common = min(end, (span+1)*s.Span), common+uint64(span+1)*spanWeight
+		}
+		for id := uint64(first); id < uint64(stop); id++ {
+			key, value := id<<2|mix(id+keySalt)>>62, mix(id+valueSalt)>>60
+			digest.Sum += mix(common + wideCell(key)*keyWeight + (value+1)*valueWeight)
+		}
+		first = stop
+	}
+	return digest
 }
 
 // SumChunks cuts the numbers below count into ranges, and adds up their

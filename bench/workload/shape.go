@@ -118,7 +118,7 @@ func (s Shape) batch(full, patch cells) arrow.RecordBatch {
 		if slices.Contains(patched, column.name) {
 			from = patch
 		}
-		from.salt = mix(uint64(place) + 1)
+		from.salt = saltOf(place)
 		values := column.draw(from)
 		columns = append(columns, values)
 		fields = append(fields, arrow.Field{Name: column.name, Type: values.DataType(), Nullable: !slices.Contains(s.Key(), column.name)})

@@ -94,6 +94,14 @@ func TestDigestSeesEveryCell(t *testing.T) {
 	}
 }
 
+func TestLoadedIsTheDigestOfTheRows(t *testing.T) {
+	for _, shape := range []Shape{Reference, {Keys: Gapped, Width: Narrow}, {Keys: Gapped, Width: Narrow, Span: 7000}} {
+		if got, want := shape.Loaded(20_000), DigestOf(shape.Range(0, 20_000)); got != want {
+			t.Errorf("%v: got %v, want %v", shape, got, want)
+		}
+	}
+}
+
 func TestModelAgreesWithAMapOfItsBatches(t *testing.T) {
 	shape := Shape{Keys: Composite, Width: Waybill, Origins: 10}
 	apply := func(rows map[string]map[string]string, batch arrow.RecordBatch, op Op) {
