@@ -75,6 +75,10 @@ type differ struct {
 	before   bool
 	tracked  []int
 	output   *arrow.Schema
+	// owns and reads, if set, narrow the work to some keys and to the files that
+	// may have them.
+	owns  func(key []byte) bool
+	reads func(*timeline.File) bool
 }
 
 // changed is some keys' changes.
@@ -127,8 +131,8 @@ func (d *differ) run(ctx context.Context, visit func(changed) error) error {
 	}
 	sorter := ops.NewSorter(t.sortOptions())
 	defer sorter.Close()
-	err = t.eachWritten(ctx, entries, d.layout, d.tracked, nil, func(b *ops.Batch) error {
-		kept, err := b.Keep(func(row int) bool { return !b.Op(row).Is(ops.Moved) })
+	err = t.eachWritten(ctx, entries, d.layout, d.tracked, d.reads, func(b *ops.Batch) error {
+		kept, err := b.Keep(func(row int) bool { return !b.Op(row).Is(ops.Moved) && d.owned(b, row) })
 		if err != nil {
 			return err
 		}
@@ -140,6 +144,8 @@ func (d *differ) run(ctx context.Context, visit func(changed) error) error {
 	maxOrder := d.from.MaxOrder()
 	return t.drain(ctx, sorter, d.layout, d.tracked, func(b *ops.Batch) error { return d.replay(ctx, b, maxOrder, visit) })
 }
+
+func (d *differ) owned(b *ops.Batch, row int) bool { return d.owns == nil || d.owns(b.Keys.At(row)) }
 
 // drain ends a sorter's input, and is then eachWindow.
 func (t *Table) drain(ctx context.Context, sorter *ops.Sorter, l *ops.Layout, columns []int, visit func(*ops.Batch) error) error {

@@ -221,16 +221,7 @@ func (c *commitCompaction) apply(ctx context.Context, a *attempt) error {
 	if !a.fresh && a.tries >= compactionTries {
 		return nil
 	}
-	due := slices.DeleteFunc(filegroup.Slices(a.draft), func(s filegroup.Slice) bool {
-		var written int64
-		for _, log := range s.Logs {
-			if a.names.Made(log.File.Path) {
-				written += log.Bytes() + 1
-			}
-		}
-		large := a.base.Group(s.Group.ID) == nil && (c.always || written > worthABase(config))
-		return written == 0 || !config.CopyOnWrite && !large
-	})
+	due := c.due(a)
 	if len(due) == 0 {
 		return nil
 	}
@@ -240,4 +231,18 @@ func (c *commitCompaction) apply(ctx context.Context, a *attempt) error {
 		c.results = append(c.results, results...)
 	}
 	return err
+}
+
+func (c *commitCompaction) due(a *attempt) []filegroup.Slice {
+	config := a.draft.Config
+	return slices.DeleteFunc(filegroup.Slices(a.draft), func(s filegroup.Slice) bool {
+		var written int64
+		for _, log := range s.Logs {
+			if a.names.Made(log.File.Path) {
+				written += log.Bytes() + 1
+			}
+		}
+		large := a.base.Group(s.Group.ID) == nil && (c.always || written > worthABase(config))
+		return written == 0 || !config.CopyOnWrite && !large
+	})
 }

@@ -48,7 +48,11 @@ func (d *differ) compare(ctx context.Context, visit func(changed) error) error {
 			if err := b.EncodeKeys(); err != nil {
 				return err
 			}
-			return sorter.Add(ctx, b, nil)
+			kept, err := b.Keep(func(row int) bool { return d.owned(b, row) })
+			if err != nil {
+				return err
+			}
+			return sorter.Add(ctx, kept, nil)
 		})
 		if err != nil {
 			return err

@@ -34,15 +34,24 @@ func (w *writeStep) invalidate(ctx context.Context, a *attempt) error {
 	if len(taskOf) == 0 || l.Bucketed {
 		return nil // a key's bucket does not depend on what is stored
 	}
-	matters := func(f *timeline.File) bool { return read || f.Placed > 0 || unburied && f.Deletes > 0 }
+	matters := (&writeResult{Read: read, Unburied: unburied}).minds
 	return w.table.eachWritten(ctx, a.winners, l, nil, matters, func(b *ops.Batch) error {
 		return w.sorter.Find(ctx, w.chunks, b, func(chunk, row int) {
-			task, op := taskOf[chunk], b.Op(row)
-			if r := task.result; r != nil && (op.Is(ops.Placed) || r.Read || r.Unburied && op.Kind() == ops.Delete) {
+			if task := taskOf[chunk]; task.result != nil && task.result.upsetBy(b.Op(row)) {
 				task.result = nil
 			}
 		})
 	})
+}
+
+// minds reports whether a winner's file can hold an operation that upsets the result.
+func (r *writeResult) minds(f *timeline.File) bool {
+	return r.Read || f.Placed > 0 || r.Unburied && f.Deletes > 0
+}
+
+// upsetBy reports whether a winner's operation on one of its keys makes the result wrong.
+func (r *writeResult) upsetBy(op ops.Op) bool {
+	return op.Is(ops.Placed) || r.Read || r.Unburied && op.Kind() == ops.Delete
 }
 
 // fits reports whether the groups that a result names are as it assumed.

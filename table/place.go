@@ -1,6 +1,7 @@
 package table
 
 import (
+	"bytes"
 	"encoding/binary"
 	"maps"
 	"math"
@@ -63,12 +64,14 @@ func (p *placer) place(r *router, task *taskWriter) (used []share, err error) {
 	byPartition := map[string]*[]int32{"": &r.entering}
 	if len(p.layout.Partition) > 0 {
 		clear(byPartition)
+		var last []byte
+		var rows *[]int32
 		for _, row := range r.entering {
-			partition := r.partitionOf(r.Picks[row])
-			rows := byPartition[string(partition)]
-			if rows == nil {
-				rows = new([]int32)
-				byPartition[string(partition)] = rows
+			if partition := r.partitionOf(r.Picks[row]); !bytes.Equal(partition, last) {
+				if last, rows = partition, byPartition[string(partition)]; rows == nil {
+					rows = new([]int32)
+					byPartition[string(partition)] = rows
+				}
 			}
 			*rows = append(*rows, row)
 		}

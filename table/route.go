@@ -64,6 +64,9 @@ func (p *planner) route(ctx context.Context, in *ops.Sequence) (*router, error) 
 	if err := r.encodePartitions(); err != nil {
 		return nil, err
 	}
+	if r.loads() {
+		return r, nil
+	}
 	fates, err := r.judge(ctx)
 	if err != nil {
 		return nil, err
@@ -98,10 +101,23 @@ func (p *planner) route(ctx context.Context, in *ops.Sequence) (*router, error) 
 	return r, nil
 }
 
+// loads routes a chunk of nothing but puts of new keys, one each, at a stroke.
+func (r *router) loads() bool {
+	n := len(r.in.Picks)
+	if !r.in.Unique || slices.ContainsFunc(r.located, func(g timeline.GroupID) bool { return g != 0 }) ||
+		slices.ContainsFunc(r.Sources, func(b *ops.Batch) bool { return b.Uniform == nil || b.Uniform.Kind() != ops.Put }) {
+		return false
+	}
+	r.Picks, r.Flags, r.groups = r.in.Picks, bytes.Repeat([]byte{ops.Replace | ops.Placed}, n), r.located
+	r.entering, r.relocated, r.into = r.starts[:n], r.starts[:n], r.starts[:n]
+	return true
+}
+
 func (r *router) encodePartitions() error {
+	needed := len(r.Layout.Partition) > 0 && (r.Layout.Movable || slices.Contains(r.located, 0))
 	for _, source := range r.Sources[len(r.partitions):] {
 		var list keys.List
-		if source.Len > 0 && (r.Layout.Movable || slices.Contains(r.located, 0)) {
+		if source.Len > 0 && needed {
 			var err error
 			if list, err = r.Layout.Partitions(source.Columns, source.Len); err != nil {
 				return err

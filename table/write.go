@@ -72,20 +72,27 @@ func (t *Table) newWriteStep(from *timeline.State, l *ops.Layout) *writeStep {
 
 // add takes a batch with keys; release is as for Sorter.Add.
 func (w *writeStep) add(ctx context.Context, b *ops.Batch, release func()) error {
-	if w.volumes != nil && b.Len > 0 {
-		partitions, err := b.Layout.Partitions(b.Columns, b.Len)
-		if err != nil {
+	if w.volumes != nil {
+		if err := addVolumes(w.volumes, b); err != nil {
 			return err
-		}
-		rowBytes := b.Size()/int64(b.Len) + 1
-		for from, to := 0, 0; from < b.Len; from = to {
-			partition := partitionAt(partitions, from)
-			for to++; to < b.Len && bytes.Equal(partitionAt(partitions, to), partition); to++ {
-			}
-			w.volumes[string(partition)] += rowBytes * int64(to-from)
 		}
 	}
 	return w.sorter.Add(ctx, b, release)
+}
+
+func addVolumes(volumes map[string]int64, b *ops.Batch) error {
+	if b.Len == 0 {
+		return nil
+	}
+	partitions, err := b.Layout.Partitions(b.Columns, b.Len)
+	rowBytes := b.Size()/int64(b.Len) + 1
+	for from, to := 0, 0; err == nil && from < b.Len; from = to {
+		partition := partitionAt(partitions, from)
+		for to++; to < b.Len && bytes.Equal(partitionAt(partitions, to), partition); to++ {
+		}
+		volumes[string(partition)] += rowBytes * int64(to-from)
+	}
+	return err
 }
 
 // partitionAt allows for the empty list of an unpartitioned table.

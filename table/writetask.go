@@ -116,7 +116,8 @@ func (w *taskWriter) writeChunk(ctx context.Context, sorter *ops.Sorter, chunk o
 	keepOpen := !last && len(w.bases) <= 2*maxOpenBases
 	for i, base := range w.bases {
 		closes := !keepOpen || i < len(w.bases)-maxOpenBases || len(base.rows) == 0
-		jobs = append(jobs, func(ctx context.Context) error { return base.write(ctx, r.route, closes) })
+		// A file lives on the context that created it, so this must be the task's.
+		jobs = append(jobs, func(context.Context) error { return base.write(ctx, r.route, closes) })
 	}
 	if err := parallel.Each(ctx, w.jobsAtOnce(), len(jobs), func(ctx context.Context, i int) error { return jobs[i](ctx) }); err != nil {
 		return err
@@ -174,7 +175,7 @@ func (w *taskWriter) openBases(shares []share, rowBytes int64) error {
 // returns the rest for the log.
 func (w *taskWriter) arrange(r *route) (logged *ops.Selection, spans timeline.Spans) {
 	picks, flags, all := byGroup(r)
-	logged = &ops.Selection{Layout: r.Layout, Sources: r.Sources, Picks: picks[:0], Flags: flags[:0]}
+	logged = &ops.Selection{Layout: r.Layout, Sources: r.Sources, Picks: picks, Flags: flags}
 	direct := map[timeline.GroupID]*openBase{}
 	for _, base := range w.bases {
 		direct[base.group.ID], base.rows = base, nil
@@ -193,7 +194,9 @@ func (w *taskWriter) arrange(r *route) (logged *ops.Selection, spans timeline.Sp
 				span.Added++
 			}
 		}
-		logged.Picks, logged.Flags, spans = append(logged.Picks, rows...), append(logged.Flags, marks...), append(spans, span)
+		if spans = append(spans, span); len(direct) > 0 {
+			logged.Picks, logged.Flags = append(logged.Picks, rows...), append(logged.Flags, marks...)
+		}
 	}
 	return logged, spans
 }

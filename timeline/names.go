@@ -63,6 +63,8 @@ type Namer struct {
 
 	mu    sync.Mutex
 	paths []string
+
+	adopted map[string]bool
 }
 
 // NewNamer returns a Namer for a transaction that begins from a state.
@@ -105,4 +107,17 @@ func (n *Namer) Discard(ctx context.Context, store storage.Store, keep []string)
 }
 
 // Made reports whether a path is one of this Namer's.
-func (n *Namer) Made(name string) bool { return strings.HasPrefix(path.Base(name), n.prefix) }
+func (n *Namer) Made(name string) bool {
+	return n.adopted[name] || strings.HasPrefix(path.Base(name), n.prefix)
+}
+
+// Adopt makes Made true for files that were named elsewhere. Discard leaves them
+// alone, since another process may be committing them. It must not overlap Made.
+func (n *Namer) Adopt(paths []string) {
+	if n.adopted == nil {
+		n.adopted = map[string]bool{}
+	}
+	for _, name := range paths {
+		n.adopted[name] = true
+	}
+}

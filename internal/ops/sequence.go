@@ -3,7 +3,6 @@ package ops
 import (
 	"bytes"
 	"context"
-	"slices"
 
 	"github.com/tarn-table/tarn/internal/keys"
 )
@@ -14,6 +13,8 @@ type Sequence struct {
 	Selection
 	// Keys holds the key of each pick.
 	Keys keys.List
+	// Unique says that no key has two operations.
+	Unique bool
 }
 
 // Sort orders the operations of batches that apply one after another.
@@ -32,15 +33,16 @@ func sortBy(l *Layout, sources []*Batch, lists []keys.List) *Sequence {
 	} else {
 		s.Keys = keys.Concat(lists...)
 	}
-	picks := make([]Pick, 0, s.Keys.Len())
+	s.Picks = make([]Pick, s.Keys.Len())
+	rest := s.Picks
 	for i, source := range sources {
-		for row := range int32(source.Len) {
-			picks = append(picks, Pick{Source: int32(i), Row: row})
+		for row := range rest[:source.Len] {
+			rest[row] = Pick{Source: int32(i), Row: int32(row)}
 		}
+		rest = rest[source.Len:]
 	}
-	s.Picks = picks
-	if order := keys.Sort(s.Keys); !slices.IsSorted(order) {
-		s.keep(order)
+	if s.Unique = s.Keys.Ascending(); !s.Unique {
+		s.keep(keys.Sort(s.Keys))
 	}
 	return s
 }
@@ -51,6 +53,7 @@ func (s *Sequence) keep(rows []int32) {
 		picks[i] = s.Picks[row]
 	}
 	s.Picks, s.Keys = picks, s.Keys.Take(rows)
+	s.Unique = s.Keys.Ascending()
 }
 
 // Window copies the given columns of the operations from from on: about so
@@ -64,6 +67,13 @@ func (s *Sequence) Window(ctx context.Context, workers int, positions []int, fro
 
 // End returns where the operations on the key of operation i end.
 func (s *Sequence) End(i int) int {
+	if s.Unique {
+		return i + 1
+	}
+	return s.endOfRepeats(i)
+}
+
+func (s *Sequence) endOfRepeats(i int) int {
 	key := s.Keys.At(i)
 	for i++; i < len(s.Picks) && bytes.Equal(s.Keys.At(i), key); i++ {
 	}
@@ -87,11 +97,7 @@ func (s *Sequence) Distinct() (distinct keys.List, starts []int32) {
 // Anything more is wrong: over {a=0,b=0}@5, {a=1}@3 and then {b=2}@7 leave a=0,
 // but over nothing they leave a=1.
 func (s *Sequence) Collapse() error {
-	repeat := 0
-	for repeat < len(s.Picks) && s.End(repeat) == repeat+1 {
-		repeat++
-	}
-	if repeat == len(s.Picks) {
+	if s.Unique {
 		return nil
 	}
 	orders, err := NewOrders(s.Sources, s.Layout.Order())

@@ -15,7 +15,7 @@ import (
 const (
 	// sortBytes is the scratch memory that sorting and routing a row take,
 	// apart from copies of its key.
-	sortBytes = 64
+	sortBytes = 48
 	// columnBytes is what an array costs however few rows it has.
 	columnBytes = 400
 	// maxRuns bounds the blocks at a chunk's edges, which are read whole.
@@ -90,6 +90,8 @@ func (s *Sorter) Spilled() bool { return len(s.runs) > 0 }
 // longer needs the batch's memory.
 func (s *Sorter) Add(ctx context.Context, b *Batch, release func()) error {
 	h := held{b, b.Size() + int64(b.Keys.Size()+b.Ops.Size()+columnBytes*len(b.Columns)), release}
+	// What stays in memory is one chunk, so narrow rows count by its scratch space.
+	h.bytes = max(h.bytes, int64(sortBytes*b.Len+2*b.Keys.Size())*3/4)
 	if release == nil {
 		h.release = func() {}
 	}
@@ -135,6 +137,11 @@ func (s *Sorter) startRuns(ctx context.Context, runs int64) error {
 		work := func() (err error) {
 			defer parallel.Recover(&err)
 			defer s.free(input)
+			release, err := s.opts.Budget.Acquire(s.life, size*3/2)
+			if err != nil {
+				return err
+			}
+			defer release()
 			return s.writeRun(s.life, out, layout, batchesOf(input))
 		}
 		s.inFlight++

@@ -38,37 +38,35 @@ func (s *Sorter) writeRun(ctx context.Context, out *run, l *Layout, batches []*B
 	if err != nil {
 		return err
 	}
-	const blocksInGather = 16
+	// One whole column at a time keeps the random reads within the processor's cache.
 	present := Present(l, sorted.Sources)
+	gathered, err := sorted.Gather(ctx, 1, present, 0, len(sorted.Picks))
+	if err != nil {
+		return err
+	}
 	blockRows := int(max(s.opts.Budget.Total()/4096/sorted.RowBytes(), 1))
 	var image []byte
-	for start := 0; start < len(sorted.Picks); start += blocksInGather * blockRows {
-		gathered, err := sorted.Gather(ctx, 1, present, start, min(start+blocksInGather*blockRows, len(sorted.Picks)))
-		if err != nil {
+	for from := 0; from < gathered.Len; from += blockRows {
+		part := gathered.Slice(from, min(from+blockRows, gathered.Len))
+		order := sorted.Keys.Slice(from, from+part.Len)
+		image = image[:0]
+		for _, at := range present {
+			image = columns.Encode(image, part.Columns[at])
+		}
+		if part.Uniform == nil {
+			image = columns.Encode(image, part.OpColumn())
+		}
+		b := &block{
+			length: int64(len(image)), crc: crc32.ChecksumIEEE(image), layout: l, columns: present, uniform: part.Uniform, rows: part.Len,
+			first: bytes.Clone(order.At(0)), last: bytes.Clone(order.At(part.Len - 1)),
+			bytes: part.Size(), memory: int64(len(image) + sortBytes*part.Len + 2*order.Size()),
+		}
+		if b.offset, err = s.spill.append(image); err != nil {
 			return err
 		}
-		for from := 0; from < gathered.Len; from += blockRows {
-			part := gathered.Slice(from, min(from+blockRows, gathered.Len))
-			order := sorted.Keys.Slice(start+from, start+from+part.Len)
-			image = image[:0]
-			for _, at := range present {
-				image = columns.Encode(image, part.Columns[at])
-			}
-			if part.Uniform == nil {
-				image = columns.Encode(image, part.OpColumn())
-			}
-			b := &block{
-				length: int64(len(image)), crc: crc32.ChecksumIEEE(image), layout: l, columns: present, uniform: part.Uniform, rows: part.Len,
-				first: bytes.Clone(order.At(0)), last: bytes.Clone(order.At(part.Len - 1)),
-				bytes: part.Size(), memory: int64(len(image) + sortBytes*part.Len + 2*order.Size()),
-			}
-			if b.offset, err = s.spill.append(image); err != nil {
-				return err
-			}
-			out.blocks = append(out.blocks, b)
-		}
+		out.blocks = append(out.blocks, b)
 	}
-	return nil
+	return ctx.Err()
 }
 
 // read returns the rows of a chunk, in the order in which they apply.
