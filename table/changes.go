@@ -58,7 +58,7 @@ func (s *Snapshot) Changes(ctx context.Context, opts *ChangeOptions) (*Rows, err
 			}
 			return f.send(ctx, batch)
 		})
-		return t.explain(ctx, s.Number(), t.timeline.Explain(ctx, o.After, err))
+		return t.explain(ctx, s.Number(), t.explain(ctx, o.After, err))
 	}), nil
 }
 
@@ -122,27 +122,37 @@ func (d *differ) run(ctx context.Context, visit func(changed) error) error {
 	if d.from.Number < t.timeline.Known().Fence || len(d.from.Groups) == 0 {
 		return d.compare(ctx, visit)
 	}
-	entries, err := t.timeline.Entries(ctx, d.from.Number, d.to.Number)
+	sorter := ops.NewSorter(t.sortOptions())
+	defer sorter.Close()
+	// If cleaning takes the commits' files meanwhile, a pin may still keep both ends.
+	if err := d.gather(ctx, sorter); errors.Is(err, errBulk) || errors.Is(t.timeline.Explain(ctx, d.from.Number, err), ErrExpired) {
+		sorter.Close()
+		return d.compare(ctx, visit)
+	} else if err != nil {
+		return err
+	}
+	maxOrder := d.from.MaxOrder()
+	return t.drain(ctx, sorter, d.layout, d.tracked, func(b *ops.Batch) error { return d.replay(ctx, b, maxOrder, visit) })
+}
+
+var errBulk = errors.New("a commit changed rows that its files do not show")
+
+// gather adds the operations of the commits between the two states.
+func (d *differ) gather(ctx context.Context, sorter *ops.Sorter) error {
+	entries, err := d.table.timeline.Entries(ctx, d.from.Number, d.to.Number)
 	if err != nil {
 		return err
 	}
-	if slices.ContainsFunc(entries, func(e timeline.Entry) bool { return e.Bulk }) {
-		return d.compare(ctx, visit)
+	if anyBulk(entries) {
+		return errBulk
 	}
-	sorter := ops.NewSorter(t.sortOptions())
-	defer sorter.Close()
-	err = t.eachWritten(ctx, entries, d.layout, d.tracked, d.reads, func(b *ops.Batch) error {
+	return d.table.eachWritten(ctx, entries, d.layout, d.tracked, d.reads, func(b *ops.Batch) error {
 		kept, err := b.Keep(func(row int) bool { return !b.Op(row).Is(ops.Moved) && d.owned(b, row) })
 		if err != nil {
 			return err
 		}
 		return sorter.Add(ctx, kept, nil)
 	})
-	if err != nil {
-		return err
-	}
-	maxOrder := d.from.MaxOrder()
-	return t.drain(ctx, sorter, d.layout, d.tracked, func(b *ops.Batch) error { return d.replay(ctx, b, maxOrder, visit) })
 }
 
 func (d *differ) owned(b *ops.Batch, row int) bool { return d.owns == nil || d.owns(b.Keys.At(row)) }

@@ -124,8 +124,11 @@ func (t *Table) sweep(ctx context.Context, fenced *timeline.State, last int64, d
 			report.Files, report.Bytes = append(report.Files, object.Name), report.Bytes+object.Size
 		}
 	}
-	if slices.Sort(report.Files); dryRun {
+	if slices.Sort(report.Files); dryRun || len(report.Files) == 0 {
 		return report, nil
+	}
+	if err := t.timeline.Sync(ctx); err != nil {
+		return CleanReport{}, err
 	}
 	return report, parallel.Each(ctx, t.readers(), len(report.Files), func(ctx context.Context, i int) error {
 		return t.store.Delete(ctx, report.Files[i])

@@ -264,6 +264,9 @@ func (t *Table) Outcome(ctx context.Context, id string) (commit Commit, committe
 				commit, err = t.timeline.Commit(ctx, searched)
 				committed = err == nil && commit.ID == id
 			}
+			if committed {
+				return t.timeline.Sync(ctx)
+			}
 			return err
 		}
 		if err := search(); err != nil || committed {

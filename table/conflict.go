@@ -21,7 +21,7 @@ import (
 func (w *writeStep) invalidate(ctx context.Context, a *attempt) error {
 	var taskOf []*writeTask // by chunk
 	read, unburied := false, false
-	bulk := slices.ContainsFunc(a.winners, func(e timeline.Entry) bool { return e.Bulk })
+	bulk := anyBulk(a.winners)
 	for _, task := range w.tasks {
 		taskOf = append(taskOf, slices.Repeat([]*writeTask{task}, len(task.chunks))...)
 		if task.result != nil && task.result.Read && bulk {
@@ -120,6 +120,10 @@ func (t *Table) eachWrittenAt(ctx context.Context, entries []timeline.Entry, l *
 		}
 	}
 	return nil
+}
+
+func anyBulk(entries []timeline.Entry) bool {
+	return slices.ContainsFunc(entries, func(e timeline.Entry) bool { return e.Bulk })
 }
 
 // changesRows reports whether any of the commits can have changed a row.

@@ -15,7 +15,6 @@ import (
 	"github.com/tarn-table/tarn/internal/keys"
 	"github.com/tarn-table/tarn/internal/ops"
 	"github.com/tarn-table/tarn/internal/schema"
-	"github.com/tarn-table/tarn/timeline"
 )
 
 // maxReruns bounds how often a change that reads rows is worked out anew.
@@ -201,7 +200,7 @@ func (tx *Tx) Purge(ctx context.Context, below any) error {
 		})
 	}
 	stale := func(ctx context.Context, a *attempt, last *writeStep) (bool, error) {
-		if !first && changesRows(a.winners) || slices.ContainsFunc(a.winners, func(e timeline.Entry) bool { return e.Bulk }) {
+		if !first && changesRows(a.winners) || anyBulk(a.winners) {
 			return true, nil
 		}
 		return stopped(t.eachWritten(ctx, a.winners, a.layout(), nil, nil, func(b *ops.Batch) error {

@@ -118,7 +118,7 @@ func (r *relayout) write(ctx context.Context, clusterBy []string, produce func(a
 
 func (r *relayout) catchUp(ctx context.Context, a *attempt, config *timeline.Config) error {
 	t, l := a.table, a.layout()
-	if a.fresh || slices.ContainsFunc(a.winners, func(e timeline.Entry) bool { return e.Bulk }) ||
+	if a.fresh || anyBulk(a.winners) ||
 		slices.ContainsFunc(r.fixed, func(id timeline.GroupID) bool { return a.base.Group(id) == nil }) {
 		return errRestart
 	}

@@ -300,6 +300,8 @@ func (s *Stream) commit(ctx context.Context, writes []*streamWrite) error {
 	commit := Commit{Number: tx.begun.Number, Skipped: true}
 	if err == nil && len(included) > 0 {
 		commit, err = tx.Commit(ctx)
+	} else if err == nil {
+		err = s.table.timeline.Sync(ctx)
 	}
 	if len(writes) > 1 && (errors.As(err, new(*PositionError)) || errors.As(err, new(*InputError)) || commit.Skipped && len(included) > 0) {
 		tx.Abort()

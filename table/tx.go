@@ -190,7 +190,7 @@ func (tx *Tx) Commit(ctx context.Context) (Commit, error) {
 			}
 		}
 		var compacted commitCompaction
-		return tx.x.run(ctx, func(ctx context.Context, a *attempt) error {
+		commit, err := tx.x.run(ctx, func(ctx context.Context, a *attempt) error {
 			if err := applyReports(a.draft, tx.reports); err != nil {
 				return err
 			}
@@ -201,6 +201,10 @@ func (tx *Tx) Commit(ctx context.Context) (Commit, error) {
 			}
 			return compacted.apply(ctx, a)
 		})
+		if commit.Skipped {
+			err = t.timeline.Sync(ctx) // the caller will drop its input
+		}
+		return commit, err
 	})
 	if err == nil {
 		t.afterWrite(ctx)

@@ -75,6 +75,23 @@ func (t *Timeline) Append(ctx context.Context, from, to *State, commit Commit, c
 	return state, entry, nil
 }
 
+// Sync makes the newest known commit durable. On a disk, a commit is visible a
+// moment before that, and its writer may have died in between.
+func (t *Timeline) Sync(ctx context.Context) error {
+	if t.store.Remote() {
+		return nil
+	}
+	r, err := t.mustRecord(ctx, t.Known().Number)
+	if err == nil {
+		// Finding the name taken syncs its folder.
+		err = t.store.PutIfAbsent(ctx, commitPath(r.Number), r.framed)
+	}
+	if errors.Is(err, storage.ErrExists) {
+		return nil
+	}
+	return err
+}
+
 // prepare writes the files that a commit refers to, and frames it.
 func (t *Timeline) prepare(ctx context.Context, from *State, r *record, names *Namer) (err error) {
 	if from.since.checkpointDue() || r.Change.Checkpoint {
