@@ -61,16 +61,13 @@ func runPeers(s *session, args []string) {
 	s.flags.IntVar(&c.batches, "batches", 3, "the `number` of batches to write")
 	s.flags.DurationVar(&c.limit, "limit", 10*time.Minute, "the time limit of each operation")
 	defer s.start(args)()
-	if *list {
-		*systemNames, *scenarioNames = "all,tarn", "all"
-	}
 	chosen := choose(systems, *systemNames, func(s system) (string, bool) { return s.name, !s.is(optional) })
 	work := choose(scenarios(), *scenarioNames, func(s scenario) (string, bool) { return s.name, true })
 	if *list {
-		for _, sys := range chosen {
+		for _, sys := range systems {
 			fmt.Fprintln(s.out, "system  ", sys.name)
 		}
-		for _, scenario := range work {
+		for _, scenario := range scenarios() {
 			fmt.Fprintln(s.out, "workload", scenario.name)
 		}
 		return
