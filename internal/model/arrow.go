@@ -9,6 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
+	"github.com/apache/arrow-go/v18/arrow/extensions"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/tarn-table/tarn/table"
@@ -17,20 +18,11 @@ import (
 // arrays converts rows with Arrow's own builders, which share no code with the table.
 func (cs columns) arrays(rows []record) (arrays []arrow.Array) {
 	for _, c := range cs {
-		t := c.dataType()
-		extension, extended := t.(arrow.ExtensionType)
-		if extended {
-			t = extension.StorageType()
-		}
-		b := array.NewBuilder(memory.DefaultAllocator, t)
+		b := array.NewBuilder(memory.DefaultAllocator, c.dataType())
 		for _, row := range rows {
 			c.append(b, row.at(c.id))
 		}
-		a := b.NewArray()
-		if extended {
-			a = array.NewExtensionArrayWithStorage(extension, a)
-		}
-		arrays = append(arrays, a)
+		arrays = append(arrays, b.NewArray())
 	}
 	return arrays
 }
@@ -74,6 +66,8 @@ func (c column) append(builder array.Builder, value any) {
 		b.Append(arrow.Timestamp(n))
 	case *array.StringBuilder:
 		b.Append(value.(string))
+	case *extensions.UUIDBuilder:
+		b.AppendBytes([16]byte([]byte(value.(string))))
 	case interface{ Append([]byte) }:
 		b.Append([]byte(value.(string)))
 	case *array.StructBuilder:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -16,10 +17,11 @@ type Op struct {
 	// Service says that no row changes.
 	Service bool
 
-	text   string
-	run    func(context.Context, *table.Table) (table.Commit, error)
-	steps  []step
-	effect func(*Model, *History) error
+	text    string
+	run     func(context.Context, *table.Table) (table.Commit, error)
+	steps   []step
+	reports []report
+	effect  func(*Model, *History) error
 }
 
 // step is one call of a Tx.
@@ -51,7 +53,7 @@ func (op *Op) Stage(ctx context.Context, tx *table.Tx) error {
 }
 
 func transaction(steps []step, reports []report) *Op {
-	op := &Op{steps: steps, effect: func(m *Model, _ *History) error {
+	op := &Op{steps: steps, reports: reports, effect: func(m *Model, _ *History) error {
 		err := m.advance(reports)
 		for _, s := range steps {
 			s.apply(m)
@@ -174,4 +176,20 @@ func (h *History) Check(ctx context.Context, s *table.Snapshot) error {
 func Refusal(err error) bool {
 	return errors.As(err, new(*table.PositionError)) || errors.As(err, new(*table.InputError)) ||
 		errors.Is(err, table.ErrConflict) || errors.Is(err, table.ErrExpired)
+}
+
+// Expect reports whether the outcome of an operation that raced with none is the
+// right one. It must be called before the operation is recorded.
+func (h *History) Expect(op *Op, commit table.Commit, err error) error {
+	var want error
+	if len(op.reports) > 0 {
+		want = (&Model{sources: maps.Clone(h.Latest().sources)}).advance(op.reports)
+	}
+	switch {
+	case errors.Is(want, errPosition) && errors.As(err, new(*table.PositionError)):
+		return nil
+	case err == nil && !errors.Is(want, errPosition) && (op.Service || commit.Skipped == errors.Is(want, errSkipped)):
+		return nil
+	}
+	return errors.Join(fmt.Errorf("the outcome was %+v", commit), err, want)
 }
