@@ -39,15 +39,24 @@ func (t *Table) afterWrite(ctx context.Context) {
 			k.round = make(chan struct{})
 			go t.keep()
 		}
-		round := k.round
 		k.mu.Unlock()
-		if overdrawn(t.timeline.Known()) {
-			select {
-			case <-round:
-			case <-ctx.Done():
-			}
+	}
+}
+
+// beforeWrite waits for the round in progress if writers have outrun maintenance.
+func (t *Table) beforeWrite(ctx context.Context) {
+	if round := t.keeper.running(); round != nil && overdrawn(t.timeline.Known()) {
+		select {
+		case <-round:
+		case <-ctx.Done():
 		}
 	}
+}
+
+func (k *keeper) running() chan struct{} {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.round
 }
 
 func (t *Table) keep() {
@@ -94,13 +103,7 @@ func (t *Table) automatically(ctx context.Context) {
 
 // drain waits until no round is running or wanted.
 func (k *keeper) drain(ctx context.Context) {
-	for ctx.Err() == nil {
-		k.mu.Lock()
-		round := k.round
-		k.mu.Unlock()
-		if round == nil {
-			return
-		}
+	for round := k.running(); round != nil && ctx.Err() == nil; round = k.running() {
 		select {
 		case <-round:
 		case <-ctx.Done():

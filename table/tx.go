@@ -184,7 +184,7 @@ func (tx *Tx) Commit(ctx context.Context) (Commit, error) {
 	tx.x.commit.Operation = cmp.Or(strings.Join(tx.operations, "+"), "progress")
 	commit, err := call(ctx, t, "commit", func(ctx context.Context) (Commit, error) {
 		defer tx.Abort()
-		if time.Since(tx.x.started) > time.Second {
+		if t.beforeWrite(ctx); time.Since(tx.x.started) > time.Second {
 			if _, err := t.timeline.Head(ctx); err != nil {
 				return Commit{}, err
 			}
