@@ -2,13 +2,19 @@ package table
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
+	"fmt"
+	"io/fs"
 	"slices"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/tarn-table/tarn/compaction"
 	"github.com/tarn-table/tarn/internal/keys"
+	"github.com/tarn-table/tarn/internal/storage"
 	"github.com/tarn-table/tarn/timeline"
 )
 
@@ -17,6 +23,8 @@ import (
 type Export struct {
 	Snapshot *Snapshot
 	Files    []ExportedFile
+	// Fingerprint is that of the snapshot once folded; see Snapshot.Fingerprint.
+	Fingerprint string
 }
 
 // ExportedFile is a Parquet file of rows. It has the table's columns as of its
@@ -94,7 +102,7 @@ func (t *Table) Export(ctx context.Context, pin string) (*Export, error) {
 }
 
 func (t *Table) describeExport(ctx context.Context, exported, folded *timeline.State, results []*compaction.Result) (*Export, error) {
-	e := &Export{Snapshot: t.snapshot(exported)}
+	e := &Export{Snapshot: t.snapshot(exported), Fingerprint: fingerprint(folded)}
 	l := e.Snapshot.layout
 	byColumn := make([]map[string]keys.Bounds, len(l.All))
 	for _, at := range l.All {
@@ -125,7 +133,7 @@ func (t *Table) describeExport(ctx context.Context, exported, folded *timeline.S
 				file.Deleted, file.DeletedBy, file.fold = g.Deleted, g.Fold.Path, g.Fold
 			}
 			for _, at := range l.All {
-				if bounds, ok := byColumn[at][f.Path]; ok {
+				if bounds, ok := byColumn[at][f.Path]; ok && bounds.Rows == f.Rows {
 					file.Columns[l.Schema.ID(at)] = columnStatistics(l.Schema.Field(at).Type, bounds)
 				}
 			}
@@ -176,4 +184,97 @@ func (s *Snapshot) ChangedSince(ctx context.Context, commit int64) (bool, error)
 		}
 		return t.changedSince(ctx, from, s.state)
 	})
+}
+
+// Fingerprint identifies the files that hold the snapshot's rows. While it equals
+// that of an Export, another would give the same files. It reads nothing.
+func (s *Snapshot) Fingerprint() string { return fingerprint(s.state) }
+
+func fingerprint(state *timeline.State) string {
+	hash := sha256.New()
+	for _, g := range state.Groups {
+		for _, f := range [...]*timeline.File{g.Base, g.Fold} {
+			if f != nil {
+				_, _ = fmt.Fprintln(hash, f.Path)
+			}
+		}
+	}
+	for _, log := range state.Logs {
+		_, _ = fmt.Fprintln(hash, log.File.Path)
+	}
+	return hex.EncodeToString(hash.Sum(nil)[:16])
+}
+
+// Annex is a folder at a table's location where a tool keeps files of its own,
+// such as another format's metadata. It has the guarantees that commits rely on,
+// on every kind of store, and cleaning leaves it alone. Names are relative to
+// the folder and separated by "/".
+type Annex struct {
+	table  *Table
+	folder string
+}
+
+// Annex returns a folder of the table's location, which need not exist yet.
+func (t *Table) Annex(folder string) (*Annex, error) {
+	top, _, _ := strings.Cut(folder, "/")
+	if storage.CheckName(folder) != nil || strings.HasPrefix(top, "_") || strings.EqualFold(top, timeline.DataFolder) {
+		return nil, inputf("", "%q cannot be an annex: give a relative folder that is not %q and does not start with _", folder, timeline.DataFolder)
+	}
+	return &Annex{table: t, folder: folder + "/"}, nil
+}
+
+// Get reads a file. If there is none, the error is fs.ErrNotExist.
+func (a *Annex) Get(ctx context.Context, name string) (data []byte, err error) {
+	err = a.use(name, func(store storage.Store, name string) error {
+		data, err = store.Get(ctx, name)
+		return err
+	})
+	return data, err
+}
+
+// Create makes a file, atomically and durably. Of all processes that try one
+// name, one succeeds and the others get fs.ErrExist; so may the winner, if a
+// reply was lost. After any other error the file may or may not exist.
+func (a *Annex) Create(ctx context.Context, name string, data []byte) error {
+	return a.use(name, func(store storage.Store, name string) error { return store.PutIfAbsent(ctx, name, data) })
+}
+
+// Replace makes or overwrites a file, with no promise of durability.
+func (a *Annex) Replace(ctx context.Context, name string, data []byte) error {
+	return a.use(name, func(store storage.Store, name string) error { return store.Replace(ctx, name, data) })
+}
+
+// Delete removes a file. A missing one is no error.
+func (a *Annex) Delete(ctx context.Context, name string) error {
+	return a.use(name, func(store storage.Store, name string) error { return store.Delete(ctx, name) })
+}
+
+// List returns the names of all files under a folder, or in the annex for "".
+func (a *Annex) List(ctx context.Context, folder string) (names []string, err error) {
+	err = a.use(folder, func(store storage.Store, folder string) error {
+		for object, err := range store.List(ctx, strings.TrimSuffix(folder, "/")) {
+			if err != nil {
+				return err
+			}
+			names = append(names, strings.TrimPrefix(object.Name, a.folder))
+		}
+		return nil
+	})
+	return names, err
+}
+
+func (a *Annex) use(name string, do func(store storage.Store, name string) error) error {
+	if a.table.life.Err() != nil {
+		return ErrClosed
+	}
+	// Joining would resolve a "..", which the store must see in order to refuse it.
+	name = a.folder + name
+	switch err := do(a.table.origin, name); {
+	case errors.Is(err, storage.ErrNotFound):
+		return fmt.Errorf("%s: %w", name, fs.ErrNotExist)
+	case errors.Is(err, storage.ErrExists):
+		return fmt.Errorf("%s: %w", name, fs.ErrExist)
+	default:
+		return err
+	}
 }
