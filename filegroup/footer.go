@@ -125,6 +125,16 @@ func (f *footer) pageOf(row int64) int {
 	return sort.Search(f.pages(), func(p int) bool { return f.starts[p+1] > row })
 }
 
+// nextRowGroup returns the first page, at or after a page, that begins a row
+// group, or the number of pages.
+func (f *footer) nextRowGroup(page int) int {
+	starts := f.RowGroupPages()
+	if i := sort.SearchInts(starts, page); i < len(starts) {
+		return starts[i]
+	}
+	return f.pages()
+}
+
 // firstPage returns the first page from from up to to whose first key is at
 // least key, or to. Those pages must begin in one group.
 func (f *footer) firstPage(from, to int, key []byte) int {

@@ -3,7 +3,7 @@ package filegroup
 import (
 	"github.com/RoaringBitmap/roaring/v2"
 
-	"github.com/tarn-table/tarn/internal/ops"
+	"github.com/tarn-table/tarn/internal/columns"
 	"github.com/tarn-table/tarn/internal/parquetio"
 )
 
@@ -87,18 +87,15 @@ func (r ranges) fileRows(local []int32) []uint32 {
 	return rows
 }
 
-// picks returns the local places of a subset, as rows of a source.
-func (r ranges) picks(subset ranges, source int32) []ops.Pick {
-	picks := make([]ops.Pick, 0, subset.count())
+// local returns the local places of a subset.
+func (r ranges) local(subset ranges) []columns.Span {
+	spans := make([]columns.Span, len(subset))
 	var passed int64
-	for _, part := range subset {
+	for i, part := range subset {
 		for part.From >= r[0].To {
 			passed, r = passed+r[0].To-r[0].From, r[1:]
 		}
-		first := int32(passed + part.From - r[0].From)
-		for i := range int32(part.To - part.From) {
-			picks = append(picks, ops.Pick{Source: source, Row: first + i})
-		}
+		spans[i] = columns.Span{From: int32(passed + part.From - r[0].From), To: int32(passed + part.To - r[0].From)}
 	}
-	return picks
+	return spans
 }

@@ -224,11 +224,11 @@ func (s *source) read(ctx context.Context, rows ranges, positions []int) (*ops.B
 }
 
 // take returns the tracked columns of consecutive rows, from the block as far
-// as it reaches.
-func (s *source) take(ctx context.Context, from, to int64) (batches []*ops.Batch, err error) {
+// as it reaches. A new block goes on to row ahead, if that is further.
+func (s *source) take(ctx context.Context, from, to, ahead int64) (batches []*ops.Batch, err error) {
 	for from < to {
 		if s.block == nil || from < s.blockStart || from >= s.blockStart+int64(s.block.Len) {
-			pages := ranges{}.with(s.starts[s.pageOf(from)], s.starts[s.pageOf(to-1)+1])
+			pages := ranges{}.with(s.starts[s.pageOf(from)], s.starts[s.pageOf(max(to, ahead)-1)+1])
 			if s.block, err = s.read(ctx, pages, s.owner.tracked); err != nil {
 				s.block = nil
 				return nil, err
@@ -246,13 +246,20 @@ func (s *source) windowRows() int64 {
 	return min(s.owner.windowBytes/max(s.file.Bytes/max(s.file.Rows, 1), 1)+1, maxWindowRows)
 }
 
+// windowEnd returns the page after a window that begins at a page. A remote
+// window ends with a row group, whose columns lie together and share dictionaries.
+func (s *source) windowEnd(page int) int {
+	end := min(s.pageOf(s.starts[page]+s.windowRows()-1)+1, s.pages())
+	if s.owner.files.store.Remote() {
+		return s.nextRowGroup(end)
+	}
+	return end
+}
+
 // windows cuts ascending pages into lists that each fill a window.
 func (s *source) windows(pages []int) (windows [][]int) {
-	for limit := s.windowRows(); len(pages) > 0; {
-		n, rows := 0, int64(0)
-		for ; n < len(pages) && rows < limit; n++ {
-			rows += s.starts[pages[n]+1] - s.starts[pages[n]]
-		}
+	for len(pages) > 0 {
+		n := min(s.windowEnd(pages[0])-pages[0], len(pages))
 		windows, pages = append(windows, pages[:n]), pages[n:]
 	}
 	return windows
@@ -260,14 +267,16 @@ func (s *source) windows(pages []int) (windows [][]int) {
 
 // readAhead tells a remote store which of the wanted rows come after row at.
 func (s *source) readAhead(ctx context.Context, wanted ranges, at int64, positions []int) {
-	const windowsAhead = 6
-	ahead := windowsAhead * s.windowRows()
-	if !s.owner.files.store.Remote() || s.fetched >= min(at+ahead/2, s.file.Rows) {
+	const windowsAhead = 2
+	if !s.owner.files.store.Remote() {
 		return
 	}
-	end := s.starts[min(s.pageOf(at+ahead)+1, s.pages())]
+	page := s.pageOf(at)
+	for range windowsAhead {
+		page = s.windowEnd(page)
+	}
 	_, places := s.stored(positions, true)
-	if rows := wanted.clip(max(at, s.fetched), end); len(rows) > 0 && len(places) > 0 {
+	if rows := wanted.clip(max(at, s.fetched), s.starts[page]); len(rows) > 0 && len(places) > 0 {
 		s.Prefetch(ctx, s.reader, places, rows)
 		s.fetched = s.starts[s.pageOf(rows[len(rows)-1].To-1)+1]
 	}

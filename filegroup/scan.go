@@ -22,7 +22,7 @@ type Portion struct {
 
 func (p Portion) pages(file *source) (from, to int) {
 	count := max(p.Count, 1)
-	return p.Index * file.pages() / count, (p.Index + 1) * file.pages() / count
+	return file.nextRowGroup(p.Index * file.pages() / count), file.nextRowGroup((p.Index + 1) * file.pages() / count)
 }
 
 // Scan passes visit the live rows of a slice that match a filter, in no
@@ -70,10 +70,10 @@ func (r *Reader) Scan(ctx context.Context, s Slice, portion Portion, where *filt
 		if m.patchesBase {
 			return emit(m.sorted(ctx))
 		}
-		if err := emit(m.unchanged(ctx)); err != nil {
+		if err := emit(m.changed(ctx)); err != nil {
 			return err
 		}
-		return emit(m.changed(ctx))
+		return emit(m.unchanged(ctx))
 	})
 }
 
@@ -157,17 +157,15 @@ func (r *Reader) Contents(ctx context.Context, s Slice, visit func(rows, tombsto
 	if err != nil {
 		return err
 	}
-	return r.newWalk(p).each(ctx, everyPage, func(m *window) error {
-		rows, err := m.sorted(ctx)
-		if err != nil {
-			return err
-		}
-		return m.finish(rows, visit)
-	})
+	return r.newWalk(p).each(ctx, everyPage, func(m *window) error { return m.finish(ctx, m.sorted, visit) })
 }
 
-func (m *window) finish(rows *ops.Batch, visit func(rows, tombstones *ops.Batch) error) error {
+func (m *window) finish(ctx context.Context, gather func(context.Context) (*ops.Batch, error), visit func(rows, tombstones *ops.Batch) error) error {
 	tombstones, err := m.tombstones.Batch(m.reader.layout.Head)
+	if err != nil {
+		return err
+	}
+	rows, err := gather(ctx)
 	if err != nil {
 		return err
 	}
@@ -188,11 +186,7 @@ func (r *Reader) Differences(ctx context.Context, s Slice, visit func(rows, tomb
 	}
 	return deleted, r.newWalk(p).each(ctx, noPage, func(m *window) error {
 		deleted.AddMany(m.replaced)
-		rows, err := m.changed(ctx)
-		if err != nil {
-			return err
-		}
-		return m.finish(rows, visit)
+		return m.finish(ctx, m.changed, visit)
 	})
 }
 

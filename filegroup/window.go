@@ -7,6 +7,7 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2"
 
+	"github.com/tarn-table/tarn/internal/columns"
 	"github.com/tarn-table/tarn/internal/ops"
 )
 
@@ -38,7 +39,7 @@ func (r *Reader) newWalk(p *parts) *walk {
 
 // restrict limits a new walk to the keys of some of the base's pages.
 func (w *walk) restrict(from, to int) {
-	if to < w.base.pages() {
+	if w.base.To = w.base.starts[to]; to < w.base.pages() {
 		w.end = w.base.pageKeys.At(to)
 	}
 	if from == 0 {
@@ -64,10 +65,10 @@ func (w *walk) next(ctx context.Context) (*ops.Sequence, error) {
 	w.started, w.from, w.to = true, w.to, w.end
 	for _, c := range w.cursors {
 		c.readAhead(ctx, ranges{c.Range}, c.From, w.reader.tracked)
-		w.limit(c, c.From+c.windowRows()/int64(len(w.cursors)))
+		w.limit(c, w.reach(c))
 	}
 	if base := w.base; base.source != nil {
-		w.limit(base, base.starts[w.firstBasePage()]+base.windowRows())
+		w.limit(base, base.starts[base.windowEnd(w.firstBasePage())]-1)
 		// A window of whole base pages reads none of them twice.
 		if _, end := w.basePages(); w.to != nil && end > 0 && !w.beginsPage(w.to) && bytes.Compare(base.pageKeys.At(end-1), w.from) > 0 {
 			w.to = base.pageKeys.At(end - 1)
@@ -83,6 +84,9 @@ func (w *walk) next(ctx context.Context) (*ops.Sequence, error) {
 	}
 	return ops.Sort(w.reader.layout, batches), nil
 }
+
+// reach returns the row up to which a cursor has its share of a window.
+func (w *walk) reach(c part) int64 { return c.From + c.windowRows()/int64(len(w.cursors)) }
 
 // limit ends the window no later than the first page of a part that begins
 // after a row and has a greater key than the window's first.
@@ -103,7 +107,7 @@ func (w *walk) advance(ctx context.Context, c *part) ([]*ops.Batch, error) {
 	if w.to != nil && c.From < c.To {
 		end = min(end, c.starts[c.firstPage(c.pageOf(c.From)+1, c.pageOf(c.To-1)+1, w.to)])
 	}
-	batches, err := c.take(ctx, c.From, end)
+	batches, err := c.take(ctx, c.From, end, min(w.reach(*c), c.To))
 	for i, b := range batches {
 		from, to := w.within(b)
 		batches[i], c.From = b.Slice(from, to), c.From+int64(to)
@@ -269,7 +273,7 @@ func (m *window) changed(ctx context.Context) (*ops.Batch, error) {
 }
 
 // unchanged returns the survivors. Columns that the merge did not need are
-// decoded straight into place, around the replaced rows.
+// decoded straight into place, around the replaced rows. It uses up the window.
 func (m *window) unchanged(ctx context.Context) (*ops.Batch, error) {
 	out := ops.NewBatch(m.reader.layout, m.survivors.count(), ops.Row)
 	if out.Len == 0 {
@@ -278,16 +282,21 @@ func (m *window) unchanged(ctx context.Context) (*ops.Batch, error) {
 	if out.Len == m.base.Len {
 		out = m.base
 	} else if m.base.Keys.Len() > 0 {
-		var err error
-		kept := ops.Selection{Layout: out.Layout, Sources: []*ops.Batch{m.base}, Picks: m.view.picks(m.survivors, 0), Op: ops.Row}
-		if out, err = kept.Batch(m.reader.columns); err != nil {
-			return nil, err
+		kept := m.view.local(m.survivors)
+		for _, at := range m.reader.columns {
+			if column := m.base.Columns[at]; column != nil {
+				var err error
+				if out.Columns[at], err = columns.Squeeze(column, kept); err != nil {
+					return nil, err
+				}
+			}
 		}
 	}
 	return out, m.file.fill(ctx, out, m.survivors, m.reader.columns)
 }
 
-// sorted returns the survivors and the changed rows together, by key.
+// sorted returns the survivors and the changed rows together, by key. It uses
+// up the window.
 func (m *window) sorted(ctx context.Context) (*ops.Batch, error) {
 	if len(m.rows.Picks) == 0 {
 		return m.unchanged(ctx)
@@ -295,7 +304,12 @@ func (m *window) sorted(ctx context.Context) (*ops.Batch, error) {
 	if err := m.fillBase(ctx); err != nil {
 		return nil, err
 	}
-	survivors := m.view.picks(m.survivors, int32(len(m.rows.Sources)-1))
+	survivors := make([]ops.Pick, 0, m.survivors.count())
+	for _, span := range m.view.local(m.survivors) {
+		for row := span.From; row < span.To; row++ {
+			survivors = append(survivors, ops.Pick{Source: int32(len(m.rows.Sources) - 1), Row: row})
+		}
+	}
 	all := *m.rows
 	all.Picks = make([]ops.Pick, 0, len(survivors)+len(m.rows.Picks))
 	places := make([]int32, len(m.rows.Picks))

@@ -86,6 +86,17 @@ func uneven(all []filegroup.Slice, target int64) (chosen []filegroup.Slice) {
 	return chosen
 }
 
+// clusteredSize is the target size of groups that are clustered by columns. A
+// group is sorted by key, so statistics can rule out only whole groups, and it
+// takes a hundred or so for a narrow filter to read little.
+func clusteredSize(input []ops.Chunk, c *timeline.Config) int64 {
+	var total int64
+	for _, chunk := range input {
+		total += chunk.Bytes
+	}
+	return min(max(total/128, c.GroupBytes/64, 1), c.GroupBytes)
+}
+
 // newClusteringStep returns a write step that sorts by some columns, if any.
 func (t *Table) newClusteringStep(from *timeline.State, l *ops.Layout, by []string) *writeStep {
 	w := t.newWriteStep(from, l)

@@ -26,6 +26,8 @@ type placer struct {
 	// volumes and clusterBy are as in writeStep.
 	volumes   map[string]int64
 	clusterBy []int
+	// target is the size that new groups should have.
+	target int64
 
 	mu     sync.Mutex
 	nextID timeline.GroupID
@@ -164,7 +166,7 @@ func (p *placer) open(partition string, task *taskWriter) *room {
 func (p *placer) divide(partition string, rows int, rowBytes int64, task *taskWriter) (shares []share) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	in, target := p.partition(partition), p.layout.Config.GroupBytes
+	in, target := p.partition(partition), p.target
 	give := func(to *room, most int64) {
 		if n := int(min(int64(rows), most)); n > 0 {
 			shares, rows, to.bytes = append(shares, share{to, n}), rows-n, to.bytes+int64(n)*rowBytes

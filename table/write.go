@@ -184,6 +184,9 @@ func (w *writeStep) run(ctx context.Context, a *attempt, tasks []*writeTask) err
 		return err
 	}
 	planner.placer.volumes = w.volumes
+	if w.clusterBy != nil {
+		planner.placer.target = clusteredSize(w.chunks, l.Config)
+	}
 	for _, name := range w.clusterBy {
 		planner.placer.clusterBy = append(planner.placer.clusterBy, l.Schema.Index(name))
 	}

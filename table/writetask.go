@@ -30,7 +30,7 @@ func (t *Table) newPlanner(state *timeline.State, l *ops.Layout, names *timeline
 	x, err := t.indexOf(state.Config)
 	return &planner{
 		table: t, index: x, view: t.view(state, l, names), out: t.output(l, names, workers),
-		placer: &placer{state: state, layout: l, random: t.opts.random}, maxOrder: sync.OnceValue(state.MaxOrder),
+		placer: &placer{state: state, layout: l, random: t.opts.random, target: l.Config.GroupBytes}, maxOrder: sync.OnceValue(state.MaxOrder),
 	}, err
 }
 

@@ -1,24 +1,35 @@
 package keys
 
-import "bytes"
+import (
+	"encoding/binary"
+)
 
 // Search returns the first i at or after from whose entry is at least key, or
 // Len if there is none. The list is sorted. The cost grows with the logarithm
 // of the distance from from, so a sweep of ascending keys is cheap.
 func (l *List) Search(from int, key []byte) int {
 	n := l.Len()
+	word := Word(key)
 	low, high := min(from, n), from
-	for step := 1; high < n && bytes.Compare(l.At(high), key) < 0; step *= 2 {
+	for step := 1; high < n && less(l.At(high), key, word); step *= 2 {
 		low, high = high+1, high+step
 	}
 	for high = min(high, n); low < high; {
-		if middle := int(uint(low+high) >> 1); bytes.Compare(l.At(middle), key) < 0 {
+		if middle := int(uint(low+high) >> 1); less(l.At(middle), key, word) {
 			low = middle + 1
 		} else {
 			high = middle
 		}
 	}
 	return low
+}
+
+// less settles most comparisons by the key's Word, with no call.
+func less(entry, key []byte, word uint64) bool {
+	if len(entry) >= 8 && binary.BigEndian.Uint64(entry) != word {
+		return binary.BigEndian.Uint64(entry) < word
+	}
+	return string(entry) < string(key)
 }
 
 // Ascending reports whether each entry is greater than the one before it.

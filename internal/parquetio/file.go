@@ -203,6 +203,10 @@ func (f *File) MemorySize() int64 {
 // columns. The caller must not change the result.
 func (f *File) PageStarts() []int64 { return slices.Clip(f.pageStarts) }
 
+// RowGroupPages returns the first page of each row group, and then the number
+// of pages. The result must not be changed.
+func (f *File) RowGroupPages() []int { return slices.Clip(f.groupPages) }
+
 func (f *File) pageEnd(page int) int64 {
 	if page+1 < len(f.pageStarts) {
 		return f.pageStarts[page+1]
