@@ -95,7 +95,7 @@ func (in *intake) readBatch(ctx context.Context, batch arrow.RecordBatch, passed
 	}
 	rows, size := int(batch.NumRows()), int64(1)
 	for _, column := range batch.Columns() {
-		size += columns.Size(column)
+		size += decodedSize(column)
 	}
 	var piece func(from, to int) error
 	piece = func(from, to int) error {
@@ -129,6 +129,25 @@ func (in *intake) readBatch(ctx context.Context, batch arrow.RecordBatch, passed
 		}
 	}
 	return nil
+}
+
+// decodedSize estimates a column's size once the values that it shares are copied.
+func decodedSize(column arrow.Array) (size int64) {
+	var values arrow.Array
+	switch column := column.(type) {
+	case *array.Dictionary:
+		values = column.Dictionary()
+	case *array.RunEndEncoded:
+		values = column.Values()
+	case array.ViewLike:
+		for row := range column.Len() {
+			size += int64(column.ValueHeader(row).Len()) + 4
+		}
+		return size
+	default:
+		return columns.Size(column)
+	}
+	return decodedSize(values) / int64(max(values.Len(), 1)) * int64(column.Len())
 }
 
 // prepare matches an input schema to the table's.
