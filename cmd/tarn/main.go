@@ -37,7 +37,7 @@ func main() {
 	signal.Ignore(syscall.SIGPIPE)
 	if os.Getenv("GOMEMLIMIT") == "" {
 		// Left alone, the collector lets the heap grow to twice what is live.
-		limitHeap = func(budget int64) { debug.SetMemoryLimit(budget + budget/4 + 64<<20) }
+		limitHeap = func(budget int64) { debug.SetMemoryLimit(max(budget+budget/5, 128<<20)) }
 	}
 	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 }

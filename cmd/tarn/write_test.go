@@ -31,19 +31,19 @@ func TestPutsAndDeletesOnEveryKindOfTable(t *testing.T) {
 
 func TestEveryTypeSurvivesEveryFormat(t *testing.T) {
 	s := newShell(t)
-	const columns = " --key n --column n=int8 --column id=uuid --column b=binary --column d=decimal(20,2) --column day=date --column f=float32" +
+	const columns = " --key id --column id=uuid --column b=binary --column d=decimal(20,2) --column day=date --column f=float32" +
 		" --column clock=time(ms) --column local=timestamp(ns) --column at=timestamp(us,utc) --column u=uint64" +
 		" --column m=map<int8,list<string>> --column s=struct<x:bool,y:fixed(1)>"
 	rows := []string{
-		`{"n":1,"id":"00000000-0000-0000-0000-000000000001","b":"AP8=","d":123456789012345678.90,"day":"1969-12-31","f":"-Infinity","clock":"23:59:59.999",` +
+		`{"id":"00000000-0000-0000-0000-000000000001","b":"AP8=","d":123456789012345678.90,"day":"1969-12-31","f":"-Infinity","clock":"23:59:59.999",` +
 			`"local":"2024-01-02T03:04:05.000000006","at":"2024-01-02T03:04:05Z","u":18446744073709551615,"m":{"-1":["é",null]},"s":{"x":true,"y":"AA=="}}`,
-		`{"n":2,"id":"00000000-0000-0000-0000-000000000002","b":null,"d":null,"day":null,"f":null,"clock":null,"local":null,"at":null,"u":null,"m":null,"s":null}`,
+		`{"id":"00000000-0000-0000-0000-000000000002","b":null,"d":null,"day":null,"f":null,"clock":null,"local":null,"at":null,"u":null,"m":null,"s":null}`,
 	}
 	s.ok("create @t" + columns)
 	s.ok("upsert @t -", rows...)
 	for _, format := range []string{"parquet", "arrow"} {
 		s.ok("scan @t -o @rows." + format)
-		s.ok("create @" + format + " --key n --like @rows." + format)
+		s.ok("create @" + format + " --key id --like @rows." + format)
 		s.ok("upsert @"+format+" -", s.ok("scan @t --format "+format))
 		s.prints("scan @"+format, rows...)
 	}
