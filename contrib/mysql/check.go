@@ -243,6 +243,9 @@ func (in *inspection) checkTable(ctx context.Context, config *Config, name ddl.T
 	case unsupported || source.IsMissing(err):
 		in.report(Refused, name.String(), err.Error(), "")
 		return nil
+	case source.Code(err) == mysql.ER_LOCK_WAIT_TIMEOUT:
+		in.report(Warning, name.String(), "it is locked, and was not checked", "")
+		return nil
 	case err != nil:
 		return err
 	}

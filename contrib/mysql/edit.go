@@ -36,7 +36,7 @@ type place struct {
 }
 
 // String returns the shard's value of ShardColumn.
-func (at place) String() string { return at.feed.server.config.Name + "/" + at.name.String() }
+func (at place) String() string { return at.feed.server.config.Name + "/" + escapeTable(at.name) }
 
 func (w *writer) newEdit(ctx context.Context, feeds []*feed) *edit {
 	e := &edit{writer: w, ctx: ctx, feeds: feeds, progress: map[*feed]*progress{}, taken: map[*feed]int{}}

@@ -153,7 +153,7 @@ func ownServer(t *testing.T, options ...string) *mysqltest.Server {
 }
 
 func newWorldOn(t *testing.T, server *mysqltest.Server, statements ...string) *world {
-	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
+	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
 	name := strings.NewReplacer("/", "_", "-", "_").Replace(strings.ToLower(t.Name()[4:]))
 	w := &world{T: t, ctx: ctx, server: server, db: name[max(0, len(name)-56):] + "_db"}
 	w.config = &Config{

@@ -25,6 +25,8 @@ type pass struct {
 	cursor     source.Bound
 	finished   bool
 	rows       atomic.Int64
+	// shape is that of the last full batch.
+	shape atomic.Pointer[column.Shape]
 }
 
 // chunkReading is what the goroutines of one round share.
@@ -157,7 +159,7 @@ func (r *chunkReading) split(ctx context.Context, passes []*pass) error {
 			p.finished, begun = p.cursor == nil, true
 			r.group.Go(func() error {
 				defer func() { <-server.chunkSlots }()
-				return server.With(ctx, func(c *source.Conn) error { return r.read(ctx, c, p, query) })
+				return server.With(ctx, func(c *source.Conn) error { return r.read(ctx, c, p, query, int(rows)) })
 			})
 		}
 	}
@@ -179,9 +181,10 @@ func (s *server) admitChunk(ctx context.Context, rows int64) error {
 	}
 }
 
-func (r *chunkReading) read(ctx context.Context, c *source.Conn, p *pass, query string) error {
+// read sends on a chunk of at most so many rows.
+func (r *chunkReading) read(ctx context.Context, c *source.Conn, p *pass, query string, left int) error {
 	builder := column.NewBuilder(&p.columns)
-	send := func(more bool) error {
+	send := func() error {
 		rows := int64(builder.Len())
 		if rows == 0 {
 			return nil
@@ -189,7 +192,7 @@ func (r *chunkReading) read(ctx context.Context, c *source.Conn, p *pass, query 
 		r.bytes.Add(int64(builder.Bytes()))
 		p.rows.Add(rows)
 		p.at.feed.reading.Add(rows)
-		out, err := p.projection.apply(builder.Finish(more))
+		out, err := p.projection.apply(builder.Finish())
 		if err != nil {
 			return err
 		}
@@ -202,15 +205,20 @@ func (r *chunkReading) read(ctx context.Context, c *source.Conn, p *pass, query 
 	}
 	received := 0
 	err := c.Select(query, builder, func(bytes int) error {
+		if shape := p.shape.Load(); received == 0 && shape != nil {
+			builder.Reserve(shape, max(min(shape.Rows, left), 0))
+		}
+		left--
 		// A null takes a bit on the wire and several bytes in a column.
 		if received += bytes + 2*len(p.columns.Columns); received < r.sizes.batchBytes {
 			return nil
 		}
 		received = 0
-		return send(true)
+		p.shape.Store(builder.Shape())
+		return send()
 	})
 	if err != nil {
 		return fmt.Errorf("%s: %w", p.at, err)
 	}
-	return send(false)
+	return send()
 }

@@ -61,8 +61,10 @@ func (c *Config) tableFor(t ddl.Table) string {
 	if merges := c.mergesOf(t); len(merges) > 0 {
 		return merges[0]
 	}
-	return escapeName(t.Database) + "." + escapeName(t.Name)
+	return escapeTable(t)
 }
+
+func escapeTable(t ddl.Table) string { return escapeName(t.Database) + "." + escapeName(t.Name) }
 
 func (c *Config) mergesOf(t ddl.Table) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(c.Merge)), func(name string) bool {

@@ -213,9 +213,8 @@ func (r *reader) rows(e *binlog.Event) error {
 	}
 	if err == nil {
 		r.touch(route)
-		before := route.builder.Bytes()
-		err = route.builder.AppendImages(e.Change, e.Images)
-		added := route.builder.Bytes() - before
+		var added int
+		added, err = route.append(e)
 		r.unsealed, r.undelivered = r.unsealed+added, r.undelivered+added
 	}
 	if err != nil {

@@ -145,9 +145,12 @@ func (w *writer) checkResumable(s *server, p *progress, resync bool) error {
 	return nil
 }
 
-// checkSeal refuses to go on writing a column in the clear that the config marks.
+// checkSeal refuses to go on writing a column otherwise than the config marks it.
 func (w *writer) checkSeal(name ddl.Table, b binding) error {
-	if b.Seal == unsealed && w.mirror.config.Sensitive.sealFor(name, b.Name, b.Key) != unsealed {
+	switch want := w.mirror.config.Sensitive.sealFor(name, b.Name, b.Key); {
+	case b.Seal == randomized && want == deterministic:
+		return stopf("%s: the column %s is marked joinable, but the table has it encrypted at random; %s", name, b.Name, resyncAdvice)
+	case b.Seal == unsealed && want != unsealed:
 		return stopf("%s: the column %s is marked sensitive, but the table has it in the clear; %s (history keeps the clear values until it is cleaned), or %s",
 			name, b.Name, resyncAdvice, recreateAdvice)
 	}

@@ -66,7 +66,7 @@ func (w *writer) readyForRound(ctx context.Context, feeds []*feed) (ready []*fee
 func (w *writer) round(ctx context.Context, feeds, ready []*feed) (committed bool, err error) {
 	e := w.newEdit(ctx, feeds)
 	defer e.abort()
-	for _, f := range ready {
+	for _, f := range feeds {
 		f.inRound.Store(true)
 		defer f.inRound.Store(false)
 		defer f.reading.Store(0)

@@ -8,6 +8,8 @@ import (
 	"github.com/tarn-table/tarn/contrib/mysql/internal/ddl"
 )
 
+const largeBatch = 64 << 10
+
 // route gathers one shard's changes until the reader's next delivery.
 type route struct {
 	name    ddl.Table
@@ -17,6 +19,7 @@ type route struct {
 	tableMap   *binlog.TableMap
 	definition *column.Definition
 	builder    *column.Builder
+	last       *column.Shape // of the last batch, if it was large
 
 	steps  []step
 	sealed int64 // rows in steps
@@ -41,7 +44,10 @@ func (r *route) seal() error {
 		return nil
 	}
 	size := r.builder.Bytes()
-	s, err := r.hold(r.builder.Finish(false), int64(size+size/8), r.definition) // with the slack that growing left
+	if r.last = nil; size >= largeBatch {
+		r.last = r.builder.Shape()
+	}
+	s, err := r.hold(r.builder.Finish(), int64(size+size/8), r.definition) // with the slack that growing left
 	if err == nil {
 		r.add(s)
 	}
@@ -108,5 +114,15 @@ func (r *route) discard() {
 }
 
 func (r *route) define(m *binlog.TableMap, d *column.Definition) {
-	r.tableMap, r.definition, r.builder = m, d, column.NewBuilder(d)
+	r.tableMap, r.definition, r.builder, r.last = m, d, column.NewBuilder(d), nil
+}
+
+// append decodes an event's rows, and returns their size.
+func (r *route) append(e *binlog.Event) (bytes int, err error) {
+	if r.last != nil && r.builder.Len() == 0 {
+		r.builder.Reserve(r.last, r.last.Rows)
+	}
+	before := r.builder.Bytes()
+	err = r.builder.AppendImages(e.Change, e.Images)
+	return r.builder.Bytes() - before, err
 }

@@ -42,8 +42,8 @@ func TestTransactionLargerThanMemoryIsOneCommit(t *testing.T) {
 func TestSavepointsAndTaggedTransactions(t *testing.T) {
 	w := newWorld(t, append(smallTable, "CREATE TABLE plain (id INT PRIMARY KEY) ENGINE = MyISAM")...)
 	w.sync("t")
-	w.exec("SET gtid_next = 'AUTOMATIC:batch'", "UPDATE t SET a = 1 WHERE id = 1", "SET gtid_next = 'AUTOMATIC'",
-		"BEGIN", "DELETE FROM t WHERE id = 2", "SAVEPOINT one", "DELETE FROM t WHERE id = 3", "SAVEPOINT two", "INSERT INTO plain VALUES (1)",
+	w.exec("SET gtid_next = 'AUTOMATIC:batch'", "UPDATE t SET a = 1 WHERE id = 1", "SET gtid_next = 'AUTOMATIC'", "INSERT INTO plain VALUES (1)",
+		"BEGIN", "DELETE FROM t WHERE id = 2", "SAVEPOINT one", "DELETE FROM t WHERE id = 3", "SAVEPOINT two", "CREATE TEMPORARY TABLE brief (a INT)",
 		"DELETE FROM t WHERE id = 4", "ROLLBACK TO two", "UPDATE t SET a = 9", "ROLLBACK TO ONE", "UPDATE t SET a = 5 WHERE id = 6", "COMMIT")
 	w.sync("t", "plain")
 	w.start()

@@ -74,7 +74,7 @@ var typeCases = []struct {
 	{"JSON", "string", []string{
 		`'{"b": [1, -40000, 4294967296, 18446744073709551615, true, null, {}], "aa": "x\\n\\u0001\\"é\\\\/\\u007f"}'`, "'null'", `'""'`,
 		`JSON_ARRAY(1.50, -0.001, DATE '2020-01-02', TIME '-25:00:01.5', TIMESTAMP '2020-01-02 03:04:05.678', x'00ff', CAST(65535 AS UNSIGNED))`,
-		`JSON_OBJECT('big', REPEAT('x', 70000), 'n', 100000, 'list', JSON_ARRAY(-100000), 'blob', CAST(REPEAT('y', 114) AS BINARY))`,
+		`JSON_OBJECT('the large one', REPEAT('x', 70000), 'n', 100000, 'list', JSON_ARRAY(-100000), 'blob', CAST(REPEAT('y', 114) AS BINARY))`,
 		`'[1e15, 1e14, 123456789012345.6, 1234567890123456.5, 1e-15, 1e-16, 1.5e300, -0.0, 3.0, 12345678901234567e1]'`,
 		randomDoubles(),
 	}},

@@ -48,8 +48,8 @@ func run() (err error) {
 		return err
 	}
 	defer os.RemoveAll(b.dir)
-	if _, err := measure("go", "build", "-o", b.dir, "github.com/tarn-table/tarn/contrib/mysql/cmd/tarn-mysql"); err != nil {
-		return err
+	if output, err := exec.Command("go", "build", "-o", b.dir, "github.com/tarn-table/tarn/contrib/mysql/cmd/tarn-mysql").CombinedOutput(); err != nil {
+		return fmt.Errorf("building the command: %w\n%s", err, output)
 	}
 	if err := mysqltest.Initialize(b.dir); err != nil {
 		return err
@@ -64,16 +64,17 @@ func run() (err error) {
 	if err := errors.Join(os.WriteFile(filepath.Join(b.dir, "mirror.toml"), []byte(config), 0o600), b.fill()); err != nil {
 		return err
 	}
-	fmt.Printf("%d rows, a budget of %s\n%-22s %9s %9s %7s %9s %9s\n", *rows, *memory, "", "MySQL", "mirror", "ratio", "its CPU", "peak RSS")
+	fmt.Printf("%d rows, a budget of %s; CPU includes the server's\n%-20s %8s %8s %6s %10s %10s %6s %9s\n",
+		*rows, *memory, "", "MySQL", "mirror", "ratio", "MySQL CPU", "mirror CPU", "ratio", "peak RSS")
 	if err := b.snapshot(); err != nil {
 		return err
 	}
 	for _, w := range workloads {
-		start := time.Now()
+		start, cpu := time.Now(), b.server.CPU()
 		if err := w.run(&b); err != nil {
 			return err
 		}
-		if err := b.mirror(w.name, time.Since(start), 0.5); err != nil {
+		if err := b.mirror(w.name, cost{wall: time.Since(start), cpu: b.server.CPU() - cpu}, 0.5); err != nil {
 			return err
 		}
 	}
@@ -81,26 +82,27 @@ func run() (err error) {
 }
 
 func (b *bench) snapshot() error {
-	dump, err := measure("mysqldump", "--no-defaults", "--host=127.0.0.1", "--port="+b.server.Port(), "--user=root", "--ssl-mode=DISABLED",
+	dump, err := b.measure("mysqldump", "--no-defaults", "--host=127.0.0.1", "--port="+b.server.Port(), "--user=root", "--ssl-mode=DISABLED",
 		"--single-transaction", "--set-gtid-purged=OFF", "--result-file="+filepath.Join(b.dir, "dump.sql"), "bench", "waybills")
 	if err != nil {
 		return err
 	}
-	return errors.Join(os.Remove(filepath.Join(b.dir, "dump.sql")), b.mirror("snapshot", dump.wall, 1.5))
+	return errors.Join(os.Remove(filepath.Join(b.dir, "dump.sql")), b.mirror("snapshot", dump, 1.5))
 }
 
 // mirror runs the whole command, from its checks to its exit, and compares its time with MySQL's.
-func (b *bench) mirror(name string, server time.Duration, target float64) error {
+func (b *bench) mirror(name string, baseline cost, target float64) error {
 	args := []string{"run", "--once", filepath.Join(b.dir, "mirror.toml")}
 	if *profile != "" {
 		args = append(args, "--cpu-profile", filepath.Join(*profile, name+".prof"))
 	}
-	got, err := measure(filepath.Join(b.dir, "tarn-mysql"), args...)
+	got, err := b.measure(filepath.Join(b.dir, "tarn-mysql"), args...)
 	if err != nil {
 		return err
 	}
-	ratio := got.wall.Seconds() / server.Seconds()
-	fmt.Printf("%-22s %8.2fs %8.2fs %7.2f %8.2fs %5d MiB\n", name, server.Seconds(), got.wall.Seconds(), ratio, got.cpu.Seconds(), got.peak>>20)
+	ratio := got.wall.Seconds() / baseline.wall.Seconds()
+	fmt.Printf("%-20s %7.2fs %7.2fs %6.2f %9.2fs %9.2fs %6.2f %5d MiB\n", name, baseline.wall.Seconds(), got.wall.Seconds(), ratio,
+		baseline.cpu.Seconds(), got.cpu.Seconds(), got.cpu.Seconds()/baseline.cpu.Seconds(), got.peak>>20)
 	if ratio > target || got.peak > int64(b.budget) {
 		b.missed = errors.Join(b.missed, fmt.Errorf("%s misses its target: a ratio of %.1f, within the budget", name, target))
 	}
@@ -112,11 +114,11 @@ type cost struct {
 	peak      int64
 }
 
-func measure(program string, args ...string) (cost, error) {
-	command, start := exec.Command(program, args...), time.Now()
+func (b *bench) measure(program string, args ...string) (cost, error) {
+	command, start, cpu := exec.Command(program, args...), time.Now(), b.server.CPU()
 	if output, err := command.CombinedOutput(); err != nil {
 		return cost{}, fmt.Errorf("%s: %w\n%s", program, err, output)
 	}
 	state := command.ProcessState
-	return cost{time.Since(start), state.UserTime() + state.SystemTime(), peakMemory(state)}, nil
+	return cost{time.Since(start), state.UserTime() + state.SystemTime() + b.server.CPU() - cpu, peakMemory(state)}, nil
 }

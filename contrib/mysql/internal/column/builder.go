@@ -101,26 +101,45 @@ func NewBuilder(d *Definition) *Builder {
 // Len returns the number of rows gathered.
 func (b *Builder) Len() int { return b.rows }
 
-// Finish returns the rows gathered and empties the Builder. With more set, it
-// makes room for as many again.
-func (b *Builder) Finish(more bool) Rows {
-	room := func(n int) int {
-		if more {
-			return n + n/16
-		}
-		return 0
+// Shape is the size of each column of a batch, by which the next can be foreseen.
+type Shape struct {
+	Rows  int
+	bytes []int
+}
+
+// Shape returns the shape of the rows gathered.
+func (b *Builder) Shape() *Shape {
+	s := &Shape{b.rows, make([]int, len(b.vectors))}
+	for i := range b.vectors {
+		s.bytes[i] = len(b.vectors[i].values)
 	}
+	return s
+}
+
+// Reserve makes room for so many rows like those of a shape, since growing copies every buffer several times.
+func (b *Builder) Reserve(like *Shape, rows int) {
+	rows += rows / 16
+	for i := range b.vectors {
+		v := &b.vectors[i]
+		if v.values = slices.Grow(v.values, like.bytes[i]*rows/like.Rows); v.size == 0 {
+			v.offsets = slices.Grow(v.offsets, rows)
+		}
+	}
+}
+
+// Finish returns the rows gathered and empties the Builder.
+func (b *Builder) Finish() Rows {
 	arrays := make([]arrow.Array, len(b.vectors))
 	for i := range b.vectors {
 		v := &b.vectors[i]
 		buffers := []*memory.Buffer{v.validity(b.rows)}
 		if v.size == 0 {
 			buffers = append(buffers, memory.NewBufferBytes(arrow.GetBytes(v.offsets)))
-			v.offsets = make([]int32, 1, 1+room(b.rows))
+			v.offsets = []int32{0}
 		}
 		buffers = append(buffers, memory.NewBufferBytes(v.values))
 		arrays[i] = array.MakeFromData(array.NewData(b.schema.Field(i).Type, b.rows, buffers, nil, len(v.nulls), 0))
-		v.values, v.nulls = make([]byte, 0, (room(len(v.values))+15)&^15), v.nulls[:0]
+		v.values, v.nulls = nil, v.nulls[:0]
 	}
 	rows := Rows{array.NewRecordBatch(b.schema, arrays, int64(b.rows)), b.deletes}
 	b.rows, b.deletes = 0, nil

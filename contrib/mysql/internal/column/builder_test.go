@@ -32,7 +32,7 @@ func TestUpdateOfAKeyDeletesTheOldOne(t *testing.T) {
 	if err := b.AppendImages(Update, images); err != nil {
 		t.Fatal(err)
 	}
-	rows := b.Finish(false)
+	rows := b.Finish()
 	if v, k := rows.Batch.Column(0).String(), rows.Batch.Column(1).String(); v != "[(null) (null) 3]" || k != `["a" "b" "B"]` || !slices.Equal(rows.Deletes, []int32{1}) {
 		t.Errorf("got %s, %s and the deletes %v", v, k, rows.Deletes)
 	}
@@ -51,7 +51,7 @@ func TestNoiseGivesAnErrorOrValidColumns(t *testing.T) {
 			for b, err := range map[*Builder]error{fromBinlog: fromBinlog.AppendImages(Insert, noise), fromResult: fromResult.AppendResult(noise)} {
 				if errors.Is(err, ErrMalformed) {
 					refused++
-				} else if err := array.Validate(b.Finish(false).Batch.Column(0)); err != nil {
+				} else if err := array.Validate(b.Finish().Batch.Column(0)); err != nil {
 					t.Fatalf("%s from %x: %v", kind, noise, err)
 				}
 			}

@@ -150,7 +150,7 @@ func appendJSONOpaque(dst []byte, sqlType byte, data []byte) []byte {
 	const line = 57 // bytes that make 76 characters
 	dst = fmt.Appendf(dst, `"base64:type%d:`, sqlType)
 	for ; len(data) > line; data = data[line:] {
-		dst = append(base64.StdEncoding.AppendEncode(dst, data[:line]), '\n')
+		dst = append(base64.StdEncoding.AppendEncode(dst, data[:line]), `\n`...)
 	}
 	return append(base64.StdEncoding.AppendEncode(dst, data), '"')
 }

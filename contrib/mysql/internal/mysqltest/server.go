@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/tarn-table/tarn/contrib/mysql/internal/source"
@@ -78,6 +79,16 @@ func Start(template, dir string, options ...string) (*Server, error) {
 	return s, nil
 }
 
+// CPU returns the processor time that the server has used, where the system tells.
+func (s *Server) CPU() time.Duration {
+	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", s.process.Process.Pid))
+	var user, system time.Duration
+	if fields := strings.Fields(string(stat)); len(fields) > 14 {
+		_, _ = fmt.Sscan(fields[13]+" "+fields[14], &user, &system)
+	}
+	return (user + system) * 10 * time.Millisecond
+}
+
 // Port returns the server's port.
 func (s *Server) Port() string {
 	_, port, _ := net.SplitHostPort(s.Address)
@@ -130,7 +141,13 @@ func (s *Server) Root() source.Endpoint {
 }
 
 // Connect opens a session as root.
-func (s *Server) Connect() (*source.Conn, error) { return source.Dial(context.Background(), s.Root()) }
+func (s *Server) Connect() (*source.Conn, error) {
+	c, err := source.Dial(context.Background(), s.Root())
+	if err != nil {
+		return nil, err
+	}
+	return c, Run(c, "SET lock_wait_timeout = DEFAULT")
+}
 
 // Exec runs statements in one session as root.
 func (s *Server) Exec(statements ...string) error {

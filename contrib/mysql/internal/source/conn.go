@@ -38,7 +38,7 @@ type Conn struct {
 // session makes values arrive as they are stored, and reads take no row locks.
 const session = `SET character_set_client = utf8mb4, character_set_connection = utf8mb4, character_set_results = binary,
 	time_zone = '+00:00', sql_mode = 'ALLOW_INVALID_DATES', autocommit = 1, transaction_isolation = 'READ-COMMITTED',
-	max_execution_time = 0, sql_select_limit = DEFAULT, net_write_timeout = 600, sql_quote_show_create = 1`
+	max_execution_time = 0, sql_select_limit = DEFAULT, net_write_timeout = 600, lock_wait_timeout = 5, sql_quote_show_create = 1`
 
 // Dial opens a connection.
 func Dial(ctx context.Context, e Endpoint) (*Conn, error) {
