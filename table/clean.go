@@ -1,6 +1,7 @@
 package table
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -80,7 +81,7 @@ func (t *Table) clean(ctx context.Context, opts CleanOptions) (CleanReport, erro
 		// Another clean may have gone further. Its fence then serves as ours.
 		head, headErr := t.timeline.Head(ctx)
 		if headErr != nil || head.Number == last {
-			return report, err
+			return report, cmp.Or(headErr, err)
 		}
 		fenced, last = head, head.Number
 	}

@@ -127,12 +127,13 @@ func (x *transaction) run(ctx context.Context, build func(context.Context, *atte
 			return entry.Commit, nil
 		}
 		x.names.Discard(ctx, t.store, nil)
-		fenced := errors.Is(err, errFenced) || errors.Is(t.timeline.Explain(ctx, start.Number, err), ErrExpired) && !errors.Is(err, ErrExpired)
+		explained := t.timeline.Explain(ctx, start.Number, err)
+		fenced := errors.Is(err, errFenced) || errors.Is(explained, ErrExpired) && !errors.Is(err, ErrExpired)
 		switch {
 		case errors.Is(err, errNothing):
 			return Commit{Number: t.timeline.Known().Number, Skipped: true}, nil
 		case !fenced && !errors.Is(err, errRestart):
-			return Commit{}, err
+			return Commit{}, explained
 		case restarts == maxRestarts || x.begun != nil:
 			return Commit{}, fmt.Errorf("%s: %w (%v)", x.commit.Operation, ErrConflict, err.Error())
 		case fenced && restarts > 0 || fenced && time.Since(x.started) > time.Second:

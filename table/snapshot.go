@@ -2,6 +2,7 @@ package table
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"maps"
@@ -124,7 +125,7 @@ func (s *Snapshot) Pins() map[string]Pin {
 // explain tells a file that cleaning has taken from one that is lost.
 func (t *Table) explain(ctx context.Context, number int64, err error) error {
 	explained := t.timeline.Explain(ctx, number, err)
-	if t.timeline.Known().Retains(number) {
+	if errors.Is(explained, ErrExpired) && t.timeline.Known().Retains(number) {
 		return err
 	}
 	return explained
