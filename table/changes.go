@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -36,30 +35,11 @@ type ChangeOptions struct {
 // column, OpColumn, says which. A put of identical values may appear. If the
 // earlier snapshot has been cleaned, the error is ErrExpired.
 func (s *Snapshot) Changes(ctx context.Context, opts *ChangeOptions) (*Rows, error) {
-	t, o := s.table, orZero(opts)
-	d, err := call(ctx, t, "plan", func(ctx context.Context) (*differ, error) {
-		if o.After > s.Number() {
-			return nil, fmt.Errorf("%w: the changes cannot start after commit %d and end at %d", ErrNoCommit, o.After, s.Number())
-		}
-		from, err := t.timeline.At(ctx, o.After)
-		if err != nil {
-			return nil, err
-		}
-		return t.newDiffer(from, s.state, o)
-	})
+	d, err := call(ctx, s.table, "plan", func(ctx context.Context) (*differ, error) { return s.differ(ctx, orZero(opts)) })
 	if err != nil {
 		return nil, err
 	}
-	return t.produce(ctx, "changes", d.output, ScanStats{}, func(ctx context.Context, f *feed) error {
-		err := d.run(ctx, func(c changed) error {
-			batch, err := d.record(c)
-			if err != nil {
-				return err
-			}
-			return f.send(ctx, batch)
-		})
-		return t.explain(ctx, s.Number(), t.explain(ctx, o.After, err))
-	}), nil
+	return d.changes(ctx), nil
 }
 
 // differ finds the changes between two states.

@@ -1,6 +1,7 @@
 package table
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -107,7 +108,7 @@ func newLimiter(perSecond float64) *rate.Limiter {
 func pace(ctx context.Context, limiter *rate.Limiter, n int64) error {
 	for ; limiter != nil && n > 0; n -= int64(limiter.Burst()) {
 		if err := limiter.WaitN(ctx, int(min(n, int64(limiter.Burst())))); err != nil {
-			return err
+			return cmp.Or(ctx.Err(), context.DeadlineExceeded) // it foresees a deadline
 		}
 	}
 	return nil
@@ -124,11 +125,10 @@ func (c *compactor) commit(ctx context.Context, tasks []compaction.Task) (Commit
 	}
 	last := Commit{Number: t.timeline.Known().Number, Skipped: true}
 	for stage := range slices.Chunk(tasks, stageTasks) {
-		operation := [...]string{compaction.MergeLogs: "merge-logs", compaction.Fold: "fold", compaction.Full: "compact"}
 		greatest := slices.MaxFunc(stage, func(a, b compaction.Task) int { return int(a.Action - b.Action) })
 		var results []*compaction.Result
 		var applied map[timeline.GroupID]bool
-		commit, err := t.newTransaction(operation[greatest.Action]).run(ctx, func(ctx context.Context, a *attempt) (err error) {
+		commit, err := t.newTransaction(compactionOperations[greatest.Action]).run(ctx, func(ctx context.Context, a *attempt) (err error) {
 			if a.fresh {
 				if results, err = c.run(ctx, a, stage, true); err != nil {
 					return err

@@ -26,7 +26,7 @@ const (
 
 var (
 	tableIDPattern = regexp.MustCompile(`^[0-9a-f]{8}$`)
-	filePattern    = regexp.MustCompile(`^(\d{1,18})-([0-9a-f]{8})[0-9a-f]{16}-\d+\.`)
+	filePattern    = regexp.MustCompile(`^(\d{1,18})-([0-9a-f]{8})[0-9a-f]{16}-\d+\.([a-z]+\.)?(parquet|sst|checkpoint|manifest|probe)(\.[0-9a-f]+\.tmp)?$`)
 	commitLeftover = regexp.MustCompile(`^` + commitFolder + `/(\d{20})\.commit\.[0-9a-f]+\.tmp$`)
 	hintLeftover   = regexp.MustCompile(`^` + hintPath + `\.[0-9a-f]+\.tmp$`)
 )
