@@ -145,7 +145,7 @@ func (g *Generator) Op(m *Model) *Op {
 
 // Write returns a transaction of one upsert or delete.
 func (g *Generator) Write(m *Model) *Op {
-	return transaction([]step{g.write(m, nil, false)}, nil)
+	return transaction([]step{g.write(m, nil, false).step}, nil)
 }
 
 // Change returns a transaction of one or more steps of any kind.
@@ -187,5 +187,5 @@ func (g *Generator) step(m *Model) step {
 	case n >= 22 && n < 32 && !g.NoAlter:
 		return g.alter(m)
 	}
-	return g.write(m, nil, !g.NoEvolve && g.chance(20))
+	return g.write(m, nil, !g.NoEvolve && g.chance(20)).step
 }

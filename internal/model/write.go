@@ -133,13 +133,35 @@ func (m *Model) partitions(id int) bool {
 
 func (m *Model) orders(id int) bool { return m.groups[m.groupOf(id)].order == id }
 
+// Input is the batches of one write, for a test that applies them in its own way.
+type Input struct {
+	Batches                 []arrow.RecordBatch
+	Delete, Replace, Evolve bool
+	// Op is the same write, for a History.
+	Op *Op
+}
+
+// Input returns an upsert or a delete. With evolve it adds a column.
+func (g *Generator) Input(m *Model, evolve bool) Input {
+	w := g.write(m, nil, evolve)
+	in := w.input()
+	in.Op = transaction([]step{w.step}, nil)
+	return in
+}
+
+// write is a step whose batches can be had apart.
+type write struct {
+	step
+	input func() Input
+}
+
 // overwriting is the partitions that a write replaces, and values inside them.
 type overwriting struct {
 	where  *predicate
 	inside record
 }
 
-func (g *Generator) write(m *Model, over *overwriting, evolve bool) step {
+func (g *Generator) write(m *Model, over *overwriting, evolve bool) write {
 	g.clock++
 	opts := &table.WriteOptions{Replace: g.chance(12), Evolve: evolve}
 	deleting, verb := over == nil && !evolve && g.chance(6), "upsert"
@@ -162,13 +184,17 @@ func (g *Generator) write(m *Model, over *overwriting, evolve bool) step {
 		// An empty batch with every column adds the new one, whichever the others have.
 		inputs = append(inputs, input{columns: shape.columns})
 	}
-	return step{
+	input := func() Input {
+		made := Input{Delete: deleting, Replace: opts.Replace, Evolve: evolve}
+		for _, in := range inputs {
+			made.Batches = append(made.Batches, in.batch())
+		}
+		return made
+	}
+	return write{input: input, step: step{
 		text: fmt.Sprintf("%s replace=%t evolve=%t %v", verb, opts.Replace, evolve, inputs),
 		stage: func(ctx context.Context, tx *table.Tx) error {
-			var batches []arrow.RecordBatch
-			for _, in := range inputs {
-				batches = append(batches, in.batch())
-			}
+			batches := input().Batches
 			if over != nil {
 				return tx.Overwrite(ctx, over.where.filter(), table.Batches(batches...), opts)
 			} else if deleting {
@@ -190,7 +216,7 @@ func (g *Generator) write(m *Model, over *overwriting, evolve bool) step {
 				}
 			}
 		},
-	}
+	}}
 }
 
 func (g *Generator) overwrite(m *Model) step {
@@ -198,7 +224,7 @@ func (g *Generator) overwrite(m *Model) step {
 	if !g.chance(4) {
 		over.where, over.inside = g.partitions(m)
 	}
-	return g.write(m, &over, false)
+	return g.write(m, &over, false).step
 }
 
 // drop removes partitions, or everything for nil. A tombstone has a partition
