@@ -23,3 +23,8 @@ func TestModel(t *testing.T) {
 	}
 	behaviour.RunModelOnStore(t, table.OnStore, *firstSeed, count)
 }
+
+func TestModelOnDisk(t *testing.T) {
+	t.Parallel()
+	behaviour.RunModel(t, behaviour.OnDisk, 1000, 2)
+}

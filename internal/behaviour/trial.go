@@ -21,10 +21,7 @@ import (
 // RunModel runs a random history for each of count seeds, as parallel subtests.
 // One seed in 10 has thousands of rows, and one in 100 tens of thousands.
 func RunModel(t *testing.T, place Place, firstSeed, count int) {
-	eachSeed(t, firstSeed, count, func(r *trial) {
-		r.location, r.opts = place(r.t)
-		r.store = openStore(r.t, r.location, r.opts)
-	})
+	eachSeed(t, firstSeed, count, place.site)
 }
 
 // OnStore puts a table on a store, with a source of ids. Only package table's
@@ -34,19 +31,18 @@ type OnStore func(table.Options, storage.Store, func() uint64) *table.Options
 // RunModelOnStore is RunModel in memory, where it can make any commit lose its
 // race, several times over.
 func RunModelOnStore(t *testing.T, onStore OnStore, firstSeed, count int) {
-	eachSeed(t, firstSeed, count, func(r *trial) {
-		memory := storagetest.NewMemory()
-		memory.SetRemote(r.chance(4))
-		r.location, r.store, r.onStore = "memory", memory, onStore
-	})
+	eachSeed(t, firstSeed, count, onStore.site)
 }
 
-func eachSeed(t *testing.T, first, count int, place func(*trial)) {
+func eachSeed(t *testing.T, first, count int, newSite func(testing.TB) site) {
 	for seed := first; seed < first+count; seed++ {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			t.Parallel()
 			r := &trial{t: t, ctx: t.Context(), g: model.NewGenerator(uint64(seed)), rand: rand.New(rand.NewPCG(uint64(seed), 1)), pins: map[string]int64{}}
-			place(r)
+			r.site = newSite(t)
+			if memory, ok := r.store.(*storagetest.Memory); ok {
+				memory.SetRemote(r.chance(4))
+			}
 			r.run(seed)
 		})
 	}
@@ -56,12 +52,9 @@ func eachSeed(t *testing.T, first, count int, place func(*trial)) {
 // reopened with other options. After each round, every new commit's changes and
 // the newest snapshot are compared with the model, and older snapshots at random.
 type trial struct {
-	t        *testing.T
-	ctx      context.Context
-	location string
-	opts     table.Options
-	store    storage.Store
-	onStore  OnStore
+	t   *testing.T
+	ctx context.Context
+	site
 
 	rand    *rand.Rand
 	g       *model.Generator
@@ -156,7 +149,7 @@ func (r *trial) options(handle int, maintenance table.Maintenance) *table.Option
 		return &opts
 	}
 	store := storagetest.Intercept(r.store, func(call storagetest.Call) error {
-		if handle == 0 && call.Kind == storagetest.PutIfAbsent && strings.HasSuffix(call.Name, ".commit") && r.beforeCommit != nil {
+		if handle == 0 && commits(call) && r.beforeCommit != nil {
 			r.beforeCommit()
 		}
 		return nil
