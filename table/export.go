@@ -186,12 +186,13 @@ func (s *Snapshot) ChangedSince(ctx context.Context, commit int64) (bool, error)
 	})
 }
 
-// Fingerprint identifies the files that hold the snapshot's rows. While it equals
-// that of an Export, another would give the same files. It reads nothing.
+// Fingerprint identifies the snapshot's partitioning and the files that hold its rows.
+// While it equals that of an Export, another would give the same. It reads nothing.
 func (s *Snapshot) Fingerprint() string { return fingerprint(s.state) }
 
 func fingerprint(state *timeline.State) string {
 	hash := sha256.New()
+	_, _ = fmt.Fprintln(hash, state.Config.Partition)
 	for _, g := range state.Groups {
 		for _, f := range [...]*timeline.File{g.Base, g.Fold} {
 			if f != nil {
