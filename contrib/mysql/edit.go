@@ -125,11 +125,15 @@ func (e *edit) record() (err error) {
 	return e.retireDeparted()
 }
 
+// serves reports whether the source of a stored progress still feeds the table.
+func (e *edit) serves(name string) bool {
+	return slices.ContainsFunc(e.feeds, func(f *feed) bool { return f.server.progressName() == name })
+}
+
 // retireDeparted keeps the servers that have left the config from holding the watermark.
 func (e *edit) retireDeparted() error {
 	for name := range e.stored {
-		if !e.wipe && !slices.Contains(e.unretired, name) ||
-			slices.ContainsFunc(e.feeds, func(f *feed) bool { return f.server.progressName() == name }) {
+		if !e.wipe && !slices.Contains(e.unretired, name) || e.serves(name) {
 			continue
 		}
 		if e.wipe { // its rows are gone, so if it returns it must start over
@@ -237,17 +241,17 @@ func (e *edit) applyEffect(at place, effect ddl.Effect) error {
 
 func (e *edit) dropShard(at place) error {
 	s := e.shard(at)
-	if s.Columns != nil {
-		if !e.merged {
-			return stopf("%s was dropped or renamed; the mirror keeps its rows; if the source has such a table again, %s", at.name, resyncAdvice)
-		}
-		if err := e.clear(at); err != nil {
-			return err
-		}
-		e.note("the shard was dropped or renamed, and its rows are deleted", at)
+	if delete(e.progress[at.feed].shards, at.name); s.Columns == nil {
+		return nil
 	}
-	delete(e.progress[at.feed].shards, at.name)
-	return nil
+	if !e.merged {
+		return stopf("%s was dropped or renamed; the mirror keeps its rows; if the source has such a table again, %s", at.name, resyncAdvice)
+	}
+	e.note("the shard was dropped or renamed, and its rows are deleted", at)
+	if err := e.clear(at); err != nil {
+		return err
+	}
+	return e.dropUnused()
 }
 
 // clear deletes a shard's rows.

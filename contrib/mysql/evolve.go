@@ -16,8 +16,8 @@ import (
 // DDL is followed in two steps. A statement tells which columns come, go and
 // change their names, and alter applies that at once. What types they have then
 // is learned from the server, in the next rows' table map or in the next round,
-// and reconcile applies that. Shards take the same DDL at different times, so
-// each binds its columns to the table's by id, and the table has them all.
+// and reconcile applies that. Shards take the same DDL at different times, so the
+// table has every column that any of them has, under that shard's name for it.
 
 func fieldID(f arrow.Field) int {
 	text, _ := f.Metadata.GetValue("PARQUET:field_id")
@@ -51,14 +51,13 @@ func (e *edit) change(changes ...table.SchemaChange) error {
 	return e.tx.Alter(e.ctx, changes...)
 }
 
-// peers yields the other shards' bindings that pass a test, in a stable order.
-func (e *edit) peers(at place, test func(binding) bool) iter.Seq2[place, binding] {
+// peers yields the other shards' bindings to a column.
+func (e *edit) peers(at place, field int) iter.Seq2[place, binding] {
 	return func(yield func(place, binding) bool) {
 		for _, f := range e.feeds {
-			for _, name := range e.progress[f].names() {
-				other := place{f, name}
-				for _, b := range e.shard(other).Columns {
-					if other != at && b.Field != 0 && test(b) && !yield(other, b) {
+			for name, s := range e.progress[f].shards {
+				for _, b := range s.Columns {
+					if other := (place{f, name}); b.Field == field && field != 0 && other != at && !yield(other, b) {
 						return
 					}
 				}
@@ -69,7 +68,7 @@ func (e *edit) peers(at place, test func(binding) bool) iter.Seq2[place, binding
 
 // sharer returns another shard's binding to a column, unless its rows are to be replaced anyway.
 func (e *edit) sharer(at place, field int) (binding, bool) {
-	for other, b := range e.peers(at, func(b binding) bool { return b.Field == field }) {
+	for other, b := range e.peers(at, field) {
 		if !e.shard(other).Clear {
 			return b, true
 		}
@@ -117,7 +116,7 @@ func (e *edit) alter(at place, effect ddl.Effect) error {
 			continue
 		}
 		if change.To != b.Name && strings.EqualFold(e.fields()[b.Field].Name, b.Name) {
-			renames[b.Field] = change.To // the first shard to rename it does so for all
+			renames[b.Field] = change.To
 		}
 		redefined := change.Typed || effect.Recoded && b.Type.Charset != ""
 		if change.Filled || redefined && b.Unsure { // the type in between is unknown
@@ -153,27 +152,45 @@ func (e *edit) alter(at place, effect ddl.Effect) error {
 	return nil
 }
 
-// rename gives columns new names, which they may take from each other. If other
-// shards already have a column of the new name, this shard's values move there.
+// rename gives columns new names, which they may take from each other. Where other
+// shards still use the old name, or already the new one, this shard's values move
+// to a column of that name instead. The first shard to rename a key does so for all.
 func (e *edit) rename(at place, s *shard, renames map[int]string) error {
-	var away, back []table.SchemaChange
-	for i := range s.Columns {
-		b := &s.Columns[i]
-		name, renamed := renames[b.Field]
-		if !renamed {
-			continue
-		}
-		holder := e.fieldNamed(name)
-		if _, moves := renames[holder]; holder == 0 || moves {
-			temporary := fmt.Sprintf("renaming %d", b.Field)
-			away, back = append(away, table.RenameColumn(e.fields()[b.Field].Name, temporary)), append(back, table.RenameColumn(temporary, name))
-		} else if !b.Key {
-			if err := e.release(at, *b); err != nil {
-				return err
+	for settled := false; !settled; {
+		settled = true
+		for i := range s.Columns {
+			b := &s.Columns[i]
+			name, renamed := renames[b.Field]
+			if !renamed {
+				continue
 			}
-			b.Field = 0
-			s.spoil(b)
+			holder := e.fieldNamed(name)
+			_, holderMoves := renames[holder]
+			_, shared := e.sharer(at, b.Field)
+			if holder == b.Field || (holder == 0 || holderMoves) && (b.Key || !shared) {
+				continue
+			}
+			delete(renames, b.Field)
+			settled = false
+			if !b.Key {
+				if err := e.unbind(at, s, b); err != nil {
+					return err
+				}
+			}
 		}
 	}
+	var away, back []table.SchemaChange
+	for field, name := range renames {
+		temporary := fmt.Sprintf("being renamed %d", field)
+		away, back = append(away, table.RenameColumn(e.fields()[field].Name, temporary)), append(back, table.RenameColumn(temporary, name))
+	}
 	return e.change(append(away, back...)...)
+}
+
+// unbind releases a column, whose values are then read again into another.
+func (e *edit) unbind(at place, s *shard, b *binding) error {
+	err := e.release(at, *b)
+	b.Field = 0
+	s.spoil(b)
+	return err
 }

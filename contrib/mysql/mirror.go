@@ -117,7 +117,7 @@ func newMirror(config *Config, options *Options) (m *Mirror, err error) {
 	m.sizes = divideMemory(m.config.Memory, m.config.Sources)
 	m.tableOptions = &table.Options{
 		Bucket: m.options.Bucket, Budget: table.NewBudget(m.sizes.tables), SpillDir: m.config.SpillDir,
-		Writer: "tarn-mysql", Maintenance: m.options.Maintenance, Logger: m.options.Logger,
+		Writer: "tarn-mysql", Maintenance: m.options.Maintenance, Logger: slog.New(warningsOnly{m.options.Logger.Handler()}),
 	}
 	m.backlog, err = newBacklog(m.sizes.backlog, m.config.SpillDir)
 	return m, err

@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -10,6 +11,12 @@ import (
 	"github.com/tarn-table/tarn/table"
 )
 
+// holds reports whether the table has the binding's column, under its name.
+func (b binding) holds(fields map[int]arrow.Field) bool {
+	field, exists := fields[b.Field]
+	return exists && (b.Key || strings.EqualFold(field.Name, b.Name))
+}
+
 // agrees reports whether a shard's bindings already fit a definition.
 func (e *edit) agrees(s shard, d *column.Definition) bool {
 	if s.Clear || len(s.Columns) != len(d.Columns) {
@@ -18,7 +25,7 @@ func (e *edit) agrees(s shard, d *column.Definition) bool {
 	fields := e.fields()
 	for i, c := range d.Columns {
 		b := s.Columns[i]
-		if _, exists := fields[b.Field]; !exists || b.Unsure || b.Name != c.Name || !arrow.TypeEqual(b.Type.Arrow(), c.Type.Arrow()) {
+		if !b.holds(fields) || b.Unsure || b.Name != c.Name || !arrow.TypeEqual(b.Type.Arrow(), c.Type.Arrow()) {
 			return false
 		}
 	}
@@ -46,9 +53,10 @@ func (e *edit) reconcile(at place, d *column.Definition) error {
 		} else if loaded { // added by a statement that was kept out of the binlog
 			s.spoil(b)
 		}
-		if _, exists := e.fields()[b.Field]; b.Field != 0 && !exists {
-			b.Field = 0
-			s.spoil(b)
+		if b.Field != 0 && !b.holds(e.fields()) { // the table changed while the shard had no say
+			if err := e.unbind(at, &s, b); err != nil {
+				return err
+			}
 		}
 		k := slices.Index(d.Key, i)
 		if k >= 0 && old.Columns == nil {
@@ -73,6 +81,9 @@ func (e *edit) reconcile(at place, d *column.Definition) error {
 		e.note("the values of the key may have changed, so the source table will be read again", at)
 	}
 	e.setShard(at, s)
+	if err := e.dropUnused(); err != nil {
+		return err
+	}
 	return e.arrange(s)
 }
 
@@ -103,7 +114,9 @@ func (e *edit) releaseVanished(at place, d *column.Definition) error {
 func (e *edit) bind(at place, s *shard, b *binding, loaded bool) error {
 	fresh := !loaded || b.Field == 0 // so none of the shard's values are in the column
 	if b.Field == 0 {
-		b.Field = e.fieldFor(at, *s, b.Name)
+		if b.Field = e.fieldNamed(b.Name); slices.Contains(e.key, b.Field) || e.merged && strings.EqualFold(b.Name, ShardColumn) {
+			return stopf("%s: its column %s has the name of a key column of the Tarn table", at, b.Name)
+		}
 	}
 	peer, shared := e.sharer(at, b.Field)
 	if fresh {
@@ -117,11 +130,7 @@ func (e *edit) bind(at place, s *shard, b *binding, loaded bool) error {
 	}
 	want := storedType(b.Type, b.Seal)
 	if b.Field == 0 {
-		name := b.Name
-		for e.fieldNamed(name) != 0 {
-			name += "_"
-		}
-		return e.addField(b, name, want)
+		return e.addField(b, b.Name, want)
 	}
 	field := e.fields()[b.Field]
 	wide := join(field.Type, want)
@@ -148,21 +157,6 @@ func (e *edit) bind(at place, s *shard, b *binding, loaded bool) error {
 	return e.replaceField(at, s, b, want)
 }
 
-// fieldFor returns the column that other shards use under a name, or else the
-// table's column of that name, or 0.
-func (e *edit) fieldFor(at place, s shard, name string) int {
-	free := func(field int) bool { return !s.uses(field) && !slices.Contains(e.key, field) }
-	for _, peer := range e.peers(at, func(b binding) bool { return strings.EqualFold(b.Name, name) && free(b.Field) }) {
-		if _, exists := e.fields()[peer.Field]; exists {
-			return peer.Field
-		}
-	}
-	if field := e.fieldNamed(name); free(field) && (!e.merged || field != e.fieldNamed(ShardColumn)) {
-		return field
-	}
-	return 0
-}
-
 func (e *edit) addField(b *binding, name string, t arrow.DataType) error {
 	const temporary = "being added" // since a name with a dot could be taken for a path
 	if err := e.change(table.AddColumn(temporary, t), table.RenameColumn(temporary, name)); err != nil {
@@ -183,7 +177,7 @@ func (e *edit) replaceField(at place, s *shard, b *binding, t arrow.DataType) er
 		return err
 	}
 	s.spoil(b)
-	for other, peer := range e.peers(at, func(b binding) bool { return b.Field == old }) {
+	for other, peer := range e.peers(at, old) {
 		s := e.shard(other)
 		s.Columns = slices.Clone(s.Columns)
 		peer := &s.Columns[s.find(peer.Name)]
@@ -195,25 +189,33 @@ func (e *edit) replaceField(at place, s *shard, b *binding, t arrow.DataType) er
 	return nil
 }
 
-// arrange leaves a table of one shard with just that shard's columns, in their order.
-func (e *edit) arrange(s shard) error {
-	if e.merged {
-		return nil
+// dropUnused drops the columns that no shard has, such as those of a shard that is gone.
+func (e *edit) dropUnused() error {
+	everyone := slices.Collect(maps.Values(e.progress))
+	for name, p := range e.stored {
+		if e.merged && !e.wipe && !e.serves(name) {
+			everyone = append(everyone, p) // a source that left the config keeps its rows
+		}
 	}
 	var changes []table.SchemaChange
-	var order []int
-	for _, f := range e.tx.Schema().Fields() {
-		if s.uses(fieldID(f)) {
-			order = append(order, fieldID(f))
-		} else {
+	for id, f := range e.fields() {
+		used := func(p *progress) bool { return p.any(func(s shard) bool { return s.uses(id) }) }
+		if !slices.Contains(e.key, id) && (!e.merged || f.Name != ShardColumn) && !slices.ContainsFunc(everyone, used) {
 			changes = append(changes, table.DropColumn(f.Name))
 		}
 	}
-	if !slices.EqualFunc(order, s.Columns, func(field int, b binding) bool { return field == b.Field }) {
-		fields, after := e.fields(), ""
-		for _, b := range s.Columns {
-			changes, after = append(changes, table.MoveColumn(fields[b.Field].Name, after)), fields[b.Field].Name
-		}
+	return e.change(changes...)
+}
+
+// arrange gives a table of one shard that shard's order of columns.
+func (e *edit) arrange(s shard) error {
+	if e.merged || slices.EqualFunc(e.tx.Schema().Fields(), s.Columns, func(f arrow.Field, b binding) bool { return fieldID(f) == b.Field }) {
+		return nil
+	}
+	var changes []table.SchemaChange
+	fields, after := e.fields(), ""
+	for _, b := range s.Columns {
+		changes, after = append(changes, table.MoveColumn(fields[b.Field].Name, after)), fields[b.Field].Name
 	}
 	return e.change(changes...)
 }

@@ -74,13 +74,11 @@ func (w *writer) round(ctx context.Context, feeds, ready []*feed) (committed boo
 	err = e.readSources(ready)
 	<-w.mirror.roundSlots
 	taken := map[*feed][]parcel{}
-	if err == nil || permanent(err) {
-		for _, f := range ready {
-			var lost error
-			if taken[f], lost = w.awaitStream(ctx, f); lost != nil {
-				err = lost
-				break
-			}
+	for _, f := range ready {
+		var lost error
+		if taken[f], lost = w.awaitStream(ctx, f); lost != nil {
+			err = lost
+			break
 		}
 	}
 	switch {

@@ -45,15 +45,13 @@ func TestShardsMerge(t *testing.T) {
 	for _, statement := range []string{
 		"ALTER TABLE @ ADD d INT DEFAULT 4, MODIFY a BIGINT",
 		"ALTER TABLE @ DROP b, MODIFY c DECIMAL(9,3)",
-		"ALTER TABLE @ RENAME COLUMN a TO z;ALTER TABLE @ ADD a TEXT",
+		"ALTER TABLE @ RENAME COLUMN a TO z;ALTER TABLE @ ADD a INT",
 	} {
 		for i := range shards {
 			on(i, statement+";UPDATE @ SET c = c + 1 WHERE id % 3 = 0")
 			on(3-i, "UPDATE @ SET c = c + 2 WHERE id % 5 = 0")
-			if i == 0 && !strings.Contains(statement, "RENAME") {
+			if i == 0 {
 				same(shards...)
-			} else if i == 1 {
-				w.sync()
 			}
 		}
 		same(shards...)

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"gocloud.dev/blob/memblob"
 
 	"github.com/tarn-table/tarn/contrib/mysql/internal/ddl"
 	"github.com/tarn-table/tarn/contrib/mysql/internal/mysqltest"
@@ -238,5 +239,17 @@ func TestSizesFollowTheTable(t *testing.T) {
 		if index, buckets := chooseIndex(c.key, c.rows, c.bytes); index != c.index || buckets != c.buckets || chunk != c.chunk {
 			t.Errorf("%+v: got %s with %d buckets and chunks of %d", c, index, buckets, chunk)
 		}
+	}
+}
+
+func TestLargeTableOfWideKeysGetsBuckets(t *testing.T) {
+	w := newWorld(t, append(accountsTable, "ALTER TABLE t STATS_AUTO_RECALC = 0",
+		"UPDATE mysql.innodb_table_stats SET n_rows = 2e7, clustered_index_size = 2e4 WHERE database_name = DATABASE()", "FLUSH LOCAL TABLE t")...)
+	w.options.Bucket, w.config.Lake = memblob.OpenBucket(nil), "lake"
+	w.sync("t")
+	w.exec("UPDATE t SET name = UPPER(name) WHERE n % 7 = 0")
+	w.sync("t")
+	if spec := w.snapshot(w.db + ".t").Spec(); spec.Index != table.BucketIndex || spec.Buckets != 8 {
+		t.Errorf("the index is %s, with %d buckets", spec.Index, spec.Buckets)
 	}
 }
