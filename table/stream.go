@@ -14,6 +14,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/tarn-table/tarn/internal/ops"
+	"github.com/tarn-table/tarn/internal/schema"
 	"github.com/tarn-table/tarn/timeline"
 )
 
@@ -127,6 +128,12 @@ func (w *streamWrite) read(ctx context.Context, t *Table, rows array.RecordReade
 	if rows == nil {
 		return 0, 1, nil
 	}
+	if input := rows.Schema(); input != nil && !fitsSchema(input, t.timeline.Known().Config.Schema) {
+		// Another writer may have changed the table since this one last looked.
+		if _, err := t.timeline.Head(ctx); err != nil {
+			return 0, 0, err
+		}
+	}
 	in := &intake{opts: w.opts, layout: t.layout(t.timeline.Known().Config), evolved: func(*arrow.Schema, *ops.Layout) {}}
 	err = in.read(ctx, rows, func(b *ops.Batch, from arrow.RecordBatch) error {
 		if n := len(w.batches); n == 0 || w.batches[n-1] != from {
@@ -141,6 +148,19 @@ func (w *streamWrite) read(ctx context.Context, t *Table, rows array.RecordReade
 		w.opts.Reject = func(Rejected) error { return nil } // the caller has been told
 	}
 	return count, size, err
+}
+
+// fitsSchema reports whether input has no column or field that a schema lacks,
+// and no number that is wider.
+func fitsSchema(input *arrow.Schema, s *schema.Schema) bool {
+	return len(s.Additions(input)) == 0 && !slices.ContainsFunc(input.Fields(), func(f arrow.Field) bool {
+		offered, fixed := f.Type.(arrow.FixedWidthDataType)
+		if at := s.Index(f.Name); fixed && at >= 0 && (arrow.IsInteger(f.Type.ID()) || arrow.IsFloating(f.Type.ID())) {
+			stored, ok := s.Field(at).Type.(arrow.FixedWidthDataType)
+			return ok && offered.BitWidth() > stored.BitWidth()
+		}
+		return false
+	})
 }
 
 func (w *streamWrite) release() {
