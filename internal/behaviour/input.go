@@ -3,6 +3,7 @@ package behaviour
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -39,6 +40,26 @@ var inputTests = []test{
 		f.want("a@1", "e@5")
 		f.is(errorOf(f.table.Upsert(f.ctx, rows(), &table.WriteOptions{Reject: func(table.Rejected) error { return errTest }})), errTest)
 		equal(f, "newest commit", f.snapshot().Number(), 1)
+	}},
+	{"a stream rejects each bad struct once", defaults, func(f *fixture) {
+		f.create(withColumns("at:timestamp(ms,utc)"))
+		type event struct {
+			ID      *string
+			Version int64
+			At      time.Time
+		}
+		tooFine := hour(1).Add(time.Microsecond)
+		events := []event{{new("a"), 1, tooFine}, {new("b"), 1, hour(1)}, {nil, 1, hour(1)}, {new("d"), 1, tooFine}, {new("e"), 1, hour(2)}}
+		f.refused(errorOf(f.table.Upsert(f.ctx, table.Structs(events[3:]), nil)), "at", 1)
+		var rejected []string
+		stream := f.table.NewStream(f.ctx, nil)
+		check(f, errorOf(stream.Write(f.ctx, table.Structs(events), &table.WriteOptions{Reject: func(r table.Rejected) error {
+			rejected = append(rejected, fmt.Sprint(r.Err.Row, " ", r.Err.Column))
+			return nil
+		}})))
+		check(f, stream.Close(f.ctx))
+		f.same(rejected, "1 at", "3 id", "4 at")
+		f.want("b@1 at=2024-05-01T01:00:00Z", "e@1 at=2024-05-01T02:00:00Z")
 	}},
 	{"what has ended says so", defaults, func(f *fixture) {
 		f.create()

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tarn-table/tarn/internal/storage"
@@ -22,6 +23,18 @@ func (f *fixture) atFirstCommit(result func() error) {
 				return result()
 			default:
 			}
+		}
+		return nil
+	})
+}
+
+// atEachLog lets a rival act whenever a writer other than itself starts a log.
+func (f *fixture) atEachLog(rival func()) {
+	var acting atomic.Bool
+	f.intercept(func(call storagetest.Call) error {
+		if call.Kind == storagetest.Create && strings.HasSuffix(call.Name, ".log.parquet") && acting.CompareAndSwap(false, true) {
+			defer acting.Store(false)
+			rival()
 		}
 		return nil
 	})
@@ -53,6 +66,26 @@ var mishapTests = []test{
 			f.Errorf("the clean removed only %q, and none of the writer's files", removed)
 		}
 		f.want("k@2", "j@2", "i@1")
+	}},
+	{"a writer outlasts endless rivals and cleans", defaults, func(f *fixture) {
+		f.create()
+		f.write("j@0")
+		tx := f.begin("k@1", nil)
+		f.atEachLog(func() { f.write("j@1"); f.clean() })
+		f.ok(tx.Commit(f.ctx))
+		f.want("k@1", "j@1")
+		equal(f, "pins left", len(f.snapshot().Pins()), 0)
+	}},
+	{"an update that keeps losing is a conflict", defaults, func(f *fixture) {
+		f.create()
+		f.write("k@1")
+		tx, err := f.open().Begin(f.ctx, &table.TxOptions{Hold: time.Hour})
+		check(f, err)
+		check(f, tx.UpdateWhere(f.ctx, table.Filter{}, map[string]any{"a": 1}))
+		f.atEachLog(func() { f.write("k@1 b=2") })
+		f.is(errorOf(tx.Commit(f.ctx)), table.ErrConflict)
+		f.want("k@1 b=2")
+		equal(f, "pins left", len(f.snapshot().Pins()), 0)
 	}},
 	{"an unknown outcome can be settled", defaults, func(f *fixture) {
 		f.create()

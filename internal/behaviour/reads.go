@@ -51,6 +51,23 @@ var readTests = []test{
 		f.ok(f.table.Unpin(f.ctx, "first"))
 		f.is(errorOf(f.table.Snapshot(f.ctx, &table.SnapshotOptions{Pin: "first"})), table.ErrNoPin)
 	}},
+	{"a table knows its spec", defaults, func(f *fixture) {
+		by, err := table.ParsePartitioning("day(at)")
+		check(f, err)
+		want := table.Spec{
+			Key: []string{"p", "id"}, OrderBy: "version", ColumnGroups: []table.ColumnGroup{{OrderBy: "a", Columns: []string{"a", "b"}}},
+			PartitionBy: []table.Partitioning{{Column: "at", Unit: table.Day}}, KeyScope: table.PartitionScope,
+			Index: table.BucketIndex, Buckets: 3, BucketRules: []table.BucketRule{{Pattern: "*2024*", Buckets: 5}}, Type: table.CopyOnWrite,
+			Sources: []string{"orders"}, EventTime: "at", GroupBytes: 1000, Retain: table.Retention{Age: time.Hour, Commits: 9},
+		}
+		f.create(withColumns("at:date"), func(s *table.Spec) { want.Schema = s.Schema; *s = want })
+		f.table = f.open()
+		got := f.snapshot().Spec()
+		if got.Schema = want.Schema; !reflect.DeepEqual(got, want) || by != want.PartitionBy[0] {
+			f.Errorf("got %+v, and %v parsed; want %+v", got, by, want)
+		}
+		equal(f, "key", fmt.Sprint(f.snapshot().KeyColumns()), "[p id at]")
+	}},
 	{"commits describe themselves", defaults, func(f *fixture) {
 		f.create()
 		f.table = f.open(func(o *table.Options) { o.Writer = "loader" })

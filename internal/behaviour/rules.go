@@ -126,6 +126,16 @@ var ruleTests = []test{
 		f.write("k@4 a=2 b=4 seen=4")
 		f.want("k@4 a=2 seen=5")
 	}},
+	{"dropping a column changes no other", everywhere, func(f *fixture) {
+		f.create(withColumns("at:date"), func(s *table.Spec) {
+			s.OrderBy, s.ColumnGroups = "", []table.ColumnGroup{{OrderBy: "version"}}
+			s.PartitionBy, s.KeyScope = []table.Partitioning{{Column: "at", Unit: table.Year}}, table.PartitionScope
+		})
+		// Only column a makes the second put carry the main group, and so its date.
+		f.write("k b=1 at=2024-01-01", "k a=1 at=2024-02-02")
+		f.transact(func(tx *table.Tx) error { return tx.Alter(f.ctx, table.DropColumn("a")) })
+		f.want("k b=1 at=2024-02-02")
+	}},
 	{"a purge lets late puts in", everywhere, func(f *fixture) {
 		f.create()
 		f.write("delete k@5; delete j@6")

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/apache/arrow-go/v18/arrow"
+
 	"github.com/tarn-table/tarn/table"
 )
 
@@ -72,6 +74,23 @@ var streamTests = []test{
 		f.is(errorOf(stream.Write(brief, f.script("j@1"), nil)), context.DeadlineExceeded)
 		check(f, stream.Close(f.ctx))
 		f.want("k@1")
+	}},
+	{"a stream takes a column that another writer added", defaults, func(f *fixture) {
+		f.create()
+		stream := f.open().NewStream(f.ctx, nil)
+		f.transact(func(tx *table.Tx) error { return tx.Alter(f.ctx, table.AddColumn("c", arrow.BinaryTypes.String)) })
+		f.queue(stream, "k@1 c=new", nil)
+		check(f, stream.Close(f.ctx))
+		f.want("k@1 c=new")
+	}},
+	{"a cancelled stream fails what is not durable", defaults, func(f *fixture) {
+		f.create()
+		ctx, cancel := context.WithCancel(f.ctx)
+		defer cancel()
+		ack := f.queue(f.table.NewStream(ctx, &table.StreamOptions{Interval: time.Hour}), "k@1", nil)
+		cancel()
+		f.is(errorOf(ack.Wait(f.ctx)), context.Canceled)
+		f.want()
 	}},
 	{"a stream's failure is sticky", defaults, func(f *fixture) {
 		f.create()

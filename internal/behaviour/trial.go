@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -74,6 +75,9 @@ type trial struct {
 
 func (r *trial) chance(n int) bool { return r.rand.IntN(n) == 0 }
 
+// large says that writes can spill.
+func (r *trial) large() bool { return r.g.Rows > 1000 }
+
 func (r *trial) note(format string, args ...any) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -96,7 +100,7 @@ func (r *trial) run(seed int) {
 	if seed%100 == 57 {
 		r.g.Keys, r.g.Rows, rounds = 40_000, 25_000, 7
 	} else if seed%10 == 7 {
-		r.g.Keys, r.g.Rows, rounds = 2500, 2000, 10
+		r.g.Keys, r.g.Rows, rounds = 4000, 4000, 6
 	}
 	r.history = model.NewHistory(r.g.Table())
 	spec := r.history.Latest().Spec()
@@ -120,9 +124,9 @@ func (r *trial) run(seed int) {
 			r.reopen(r.rand.IntN(2), []table.Maintenance{table.Manual, table.Inline}[r.rand.IntN(2)])
 		}
 		switch n := r.rand.IntN(20); {
-		case n < 7:
+		case n < 7 || n < 11 && r.large():
 			r.race()
-		case n == 7:
+		case n == 11:
 			r.freeForAll()
 		default:
 			r.alone()
@@ -138,7 +142,7 @@ func (r *trial) run(seed int) {
 func (r *trial) options(handle int, maintenance table.Maintenance) *table.Options {
 	opts := *model.WithIndex(&r.opts)
 	opts.Maintenance, opts.Workers = maintenance, 1+r.rand.IntN(3)
-	if r.chance(2) {
+	if r.chance(2) || r.large() && handle == 0 {
 		opts.Budget = table.NewBudget(1 << 20)
 	}
 	if r.chance(2) {
@@ -155,11 +159,15 @@ func (r *trial) options(handle int, maintenance table.Maintenance) *table.Option
 		return nil
 	})
 	var mu sync.Mutex
-	ids := rand.NewPCG(r.rand.Uint64(), 2)
+	ids, crowded := rand.New(rand.NewPCG(r.rand.Uint64(), 2)), r.chance(2)
 	return r.onStore(opts, store, func() uint64 {
 		mu.Lock()
 		defer mu.Unlock()
-		return ids.Uint64()
+		// Numbers that are close modulo this make writers choose the same group ids.
+		if id := ids.Uint64(); !crowded || ids.IntN(2) == 0 {
+			return id
+		}
+		return ids.Uint64N(1<<32)*math.MaxInt32 + ids.Uint64N(8)*1000
 	})
 }
 
@@ -261,10 +269,16 @@ func (r *trial) race() {
 	overtake := func() {
 		for range 1 + r.rand.IntN(2) {
 			op := r.next(true)
+			if r.chance(4) {
+				// A few rows upset only some of a large write's tasks.
+				rows := r.g.Rows
+				r.g.Rows = 3
+				op, r.g.Rows = r.g.Write(r.history.Latest()), rows
+			}
 			failures = errors.Join(failures, r.contend(op, false, func() (table.Commit, error) { return op.Run(r.ctx, r.tables[1]) }))
 		}
 	}
-	op, plain := r.next(true), r.g.NoAlter && r.chance(3)
+	op, plain := r.next(true), r.g.NoAlter && (r.chance(3) || r.large() && r.chance(2))
 	if plain {
 		op = r.g.Write(r.history.Latest())
 	}

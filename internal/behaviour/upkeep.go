@@ -5,8 +5,10 @@ import (
 	"encoding/base64"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/cockroachdb/pebble/v2/sstable"
@@ -65,6 +67,15 @@ var upkeepTests = []test{
 		check(f, background.Close(f.ctx))
 		equal(f, "logs after background maintenance", f.snapshot().Info().Logs, 0)
 		f.want("k@1")
+	}},
+	{"a pin with a time to live lapses", defaults, func(f *fixture) {
+		f.create()
+		f.write("k@1")
+		f.ok(f.table.Pin(f.ctx, "brief", &table.PinOptions{Hold: true, TTL: time.Nanosecond}))
+		lasting := f.ok(f.table.Pin(f.ctx, "lasting", &table.PinOptions{Hold: true, TTL: time.Hour}))
+		f.write("k@2")
+		equal(f, "oldest snapshot", f.clean().Oldest, lasting.Number-1)
+		f.same(slices.Collect(maps.Keys(f.snapshot().Pins())), "lasting")
 	}},
 	{"a compaction reports its progress", defaults, func(f *fixture) {
 		f.create(groupsOf(2000))

@@ -6,12 +6,14 @@ import (
 	"slices"
 
 	"github.com/tarn-table/tarn/compaction"
+	"github.com/tarn-table/tarn/internal/storage/storagetest"
 	"github.com/tarn-table/tarn/table"
 )
 
 var volumeTests = []test{
 	{"every random key is found", uncompacted, everyKeyIsFound},
 	{"files end near the target size", uncompacted, filesNearTarget},
+	{"a large group is scanned in parts", defaults, largeGroupInParts},
 	{"a batch touches ten thousand partitions", defaults, func(f *fixture) {
 		f.create(partitioned)
 		f.table = f.open(func(o *table.Options) { o.Budget = table.NewBudget(32 << 20) })
@@ -56,6 +58,44 @@ func everyKeyIsFound(f *fixture) {
 	}
 	each(find)
 	f.wantCount(keys)
+}
+
+func largeGroupInParts(f *fixture) {
+	const loaded, added = 40_000, 500
+	f.create()
+	rows := items(0, loaded+added, 1)
+	noise := storagetest.Noise(1, 120*len(rows))
+	for i := range rows {
+		rows[i].P = fmt.Sprintf("%x", noise[i*120:][:120])
+	}
+	f.upsert(table.Structs(rows[:loaded]))
+	var deletes []struct{ ID string }
+	for i := 0; i < loaded; i += 40 {
+		deletes = append(deletes, struct{ ID string }{rows[i].ID})
+	}
+	f.ok(f.table.Delete(f.ctx, table.Structs(deletes), nil))
+	f.compact(compaction.Fold)
+	f.upsert(table.Structs(items(loaded-added, loaded+added, 2)))
+
+	f.table = f.open(func(o *table.Options) { o.Workers = 4 })
+	plan, err := f.snapshot().Plan(f.ctx, nil)
+	check(f, err)
+	equal(f, "one group has several tasks", plan.Stats.Groups == 1 && len(plan.Tasks) > 1, true)
+	versions := make([]int64, len(rows))
+	for row, err := range table.Scan[item](f.ctx, f.snapshot(), nil) {
+		check(f, err)
+		versions[row.A] += row.Version
+	}
+	for i, got := range versions {
+		want := int64(min(i%40, 1))
+		if i >= loaded-added {
+			want = 2
+		}
+		equal(f, "the sum of a key's versions", [2]int64{int64(i), got}, [2]int64{int64(i), want})
+	}
+	for range table.Scan[item](f.ctx, f.snapshot(), nil) {
+		break // Close would hang if this left the scan running
+	}
 }
 
 func filesNearTarget(f *fixture) {

@@ -86,9 +86,6 @@ func (g *Generator) Table() *Model {
 	ordering := func() int {
 		return add(g.flat("o", oneOf[arrow.DataType](g, primitive.Int32, primitive.Int64, primitive.Float32, timeTypes[2], arrow.BinaryTypes.String), 0))
 	}
-	if !g.chance(4) {
-		m.groups[0].order = ordering()
-	}
 	for range 1 + g.rand.IntN(3) {
 		add(g.column(2))
 	}
@@ -96,7 +93,13 @@ func (g *Generator) Table() *Model {
 		m.groups = append(m.groups, columnGroup{ordering(), []int{add(g.column(1)), add(g.column(0))}})
 	}
 	add(g.flat("p", oneOf(g, exactTypes...), 2+g.rand.IntN(3)))
-	add(g.flat("p", oneOf(g, timeTypes...), 2+g.rand.IntN(4)))
+	at := add(g.flat("p", oneOf(g, timeTypes...), 2+g.rand.IntN(4)))
+	// The ordering column may also partition rows, or be part of the key.
+	if n := g.rand.IntN(16); n < 3 {
+		m.groups[0].order = oneOf(g, at, at, at, m.key[0])
+	} else if n < 13 {
+		m.groups[0].order = ordering()
+	}
 	m.partition = g.levels(m)
 
 	m.spec = table.Spec{

@@ -106,7 +106,16 @@ func (g *Generator) value(c column) any {
 }
 
 // ordering returns a value that often ties with or loses to a recent one.
-func (g *Generator) ordering(c column) any { return c.nth(max(0, g.clock/2+4-g.rand.IntN(8))) }
+func (g *Generator) ordering(c column) any {
+	if c.domain > 0 {
+		return c.nth(g.rand.IntN(c.domain))
+	}
+	value := c.nth(max(0, g.clock/2+4-g.rand.IntN(8)))
+	if value == 0.0 && g.chance(2) {
+		return math.Copysign(0, -1)
+	}
+	return value
+}
 
 // part returns a value of a key or partition column.
 func (g *Generator) part(m *Model, c column) any {
@@ -115,7 +124,7 @@ func (g *Generator) part(m *Model, c column) any {
 			return c.nth(g.rand.IntN(c.domain))
 		}
 	}
-	if g.chance(8) {
+	if g.chance(8) && !m.orders(c.id) {
 		return nil
 	}
 	return c.nth(g.rand.IntN(c.domain))

@@ -86,7 +86,7 @@ func (g *Generator) input(m *Model, fixed record, deleting, replace bool) input 
 		}
 	}
 	if deleting {
-		if all = identity; order != 0 && !g.chance(4) {
+		if all = identity; order != 0 && !g.chance(4) && !slices.Contains(all, order) {
 			all = append(all, order)
 		}
 	} else if g.chance(3) {
