@@ -203,6 +203,9 @@ func readableAsPartition(t ice.Type) bool {
 	case ice.UUIDType, ice.TimestampNsType, ice.TimestampTzNsType:
 		// PyIceberg matches no UUID partition, and cannot parse one of nanoseconds.
 		return false
+	case ice.FixedType:
+		// Iceberg's Java library fails on a manifest with such a partition.
+		return false
 	}
 	return true
 }

@@ -84,7 +84,7 @@ func TestEnginesReadPartitionsOfEachType(t *testing.T) {
 			f.putRandom(17, 6, 1)
 			published := f.publish(p)
 			f.probe(published)
-			spec, leftOut := f.metadata(published).PartitionSpec(), kind == "uuid" || kind == "decimal(18,0)" || versionFor(kind) == 3
+			spec, leftOut := f.metadata(published).PartitionSpec(), kind == "uuid" || strings.HasPrefix(kind, "fixed") || kind == "decimal(18,0)" || versionFor(kind) == 3
 			if spec.IsUnpartitioned() != leftOut {
 				t.Errorf("the partitioning is %v", spec)
 			}

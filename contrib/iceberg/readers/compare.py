@@ -115,7 +115,8 @@ def main() -> None:
         try:
             reply = answer(json.loads(line))
         except Exception as error:  # noqa: BLE001 - any failure of an engine is the reply
-            reply = {"error": f"{type(error).__name__}: {error}"[:1500]}
+            cause = str(error).rpartition("Caused by: ")[2]  # The end of Java's chain says the most.
+            reply = {"error": f"{type(error).__name__}: {cause}"[:1000]}
         print(json.dumps(reply), file=replies, flush=True)
 
 
