@@ -32,14 +32,17 @@ type Layout struct {
 	// Prefixed says that an encoded key begins with its partition. Movable says
 	// that a key's partition can change.
 	Prefixed, Movable, Bucketed bool
+	// aside holds the columns that do not make a put carry the main group. Any
+	// other does, even once dropped, so that a drop changes no logged put's effect.
+	aside Mask
 }
 
 // ColumnGroup is a set of columns that win or lose together.
 type ColumnGroup struct {
 	// Order is the position of the ordering column, or -1.
 	Order int
-	// Marks holds the columns of which any one makes a put carry the group.
-	Marks Mask
+	// members is empty for the main group.
+	members Mask
 }
 
 // NewLayout resolves a configuration against its own schema.
@@ -68,6 +71,7 @@ func LayoutIn(c *timeline.Config, s *schema.Schema) *Layout {
 	for i, g := range c.ColumnGroups {
 		l.Groups = append(l.Groups, ColumnGroup{Order: s.IndexOfID(g.OrderBy)})
 		for _, id := range g.Columns {
+			l.Groups[i+1].members, l.aside = l.Groups[i+1].members.With(id), l.aside.With(id)
 			if at := s.IndexOfID(id); at >= 0 {
 				l.GroupOf[at] = i + 1
 			}
@@ -77,8 +81,8 @@ func LayoutIn(c *timeline.Config, s *schema.Schema) *Layout {
 		l.All, l.Whole = append(l.All, at), l.Whole.With(s.ID(at))
 		g := &l.Groups[l.GroupOf[at]]
 		identity := slices.Contains(l.Identity, at)
-		if at == g.Order || !identity {
-			g.Marks = g.Marks.With(s.ID(at))
+		if identity && at != g.Order {
+			l.aside = l.aside.With(s.ID(at))
 		}
 		if at == g.Order || identity {
 			l.Head = append(l.Head, at)
@@ -102,7 +106,10 @@ func (l *Layout) Grouped() bool { return len(l.Groups) > 1 }
 
 // Carries reports whether a put carries a column group.
 func (l *Layout) Carries(op Op, group int) bool {
-	return !l.Grouped() || op.Columns().Meets(l.Groups[group].Marks)
+	if group == 0 {
+		return !l.Grouped() || !l.aside.Covers(op.Columns())
+	}
+	return op.Columns().Meets(l.Groups[group].members)
 }
 
 // Keys encodes the keys of rows whose columns are given by position.
