@@ -1,0 +1,79 @@
+package tarnbeam
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"encoding/json"
+	"reflect"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/ipc"
+	"github.com/apache/beam/sdks/v2/go/pkg/beam"
+	"github.com/zeebo/xxh3"
+
+	"github.com/tarn-table/tarn/table"
+)
+
+// Batch is some rows, and the element of every collection of rows. Some thousands
+// of rows, or a few megabytes, make a good one.
+//
+// A collection has no order, so this is the order in which a write applies its
+// batches: by Sequence, then by Offset, then by a hash of Arrow, which means
+// nothing but is the same on every run. The rows of one batch apply in order. The
+// order decides only among rows of one key whose ordering values tie, or that
+// have none: the last one wins.
+type Batch struct {
+	// Arrow is an Arrow IPC stream. It may be empty, to carry a window's watermark.
+	Arrow    []byte
+	Sequence int64
+	// Source, if set, names where the rows came from, and Offset is that of the last
+	// one. The commit stores each source's greatest offset, as a table.Progress.
+	Source string
+	Offset int64
+}
+
+// Beam's package register would spare a reflective call for each element. That is
+// nothing beside a batch, and its generics take minutes to compile.
+func init() {
+	beam.RegisterType(reflect.TypeFor[Batch]())
+	beam.RegisterCoder(reflect.TypeFor[table.Commit](), encodeCommit, decodeCommit)
+}
+
+func encodeCommit(c table.Commit) ([]byte, error) { return json.Marshal(c) }
+
+func decodeCommit(data []byte) (c table.Commit, err error) {
+	err = json.Unmarshal(data, &c)
+	return c, err
+}
+
+// NewBatch copies rows into a Batch.
+func NewBatch(rows arrow.RecordBatch) (Batch, error) {
+	var out bytes.Buffer
+	w := ipc.NewWriter(&out, ipc.WithSchema(rows.Schema()))
+	if err := cmp.Or(w.Write(rows), w.Close()); err != nil {
+		return Batch{}, err
+	}
+	return Batch{Arrow: out.Bytes()}, nil
+}
+
+// Rows returns a reader of the rows.
+func (b Batch) Rows() (array.RecordReader, error) {
+	if len(b.Arrow) == 0 {
+		return table.Batches(), nil
+	}
+	reader, err := ipc.NewReader(bytes.NewReader(b.Arrow))
+	if err != nil {
+		return nil, &table.InputError{Reason: "a batch is not an Arrow IPC stream: " + err.Error()}
+	}
+	return reader, nil
+}
+
+func (b Batch) rank() (rank []byte) {
+	for _, n := range []int64{b.Sequence, b.Offset} {
+		rank = binary.BigEndian.AppendUint64(rank, uint64(n)^1<<63)
+	}
+	hash := xxh3.Hash128(b.Arrow).Bytes()
+	return append(rank, hash[:]...)
+}
