@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,6 +14,10 @@ import (
 	"github.com/tarn-table/tarn/contrib/mysql/internal/mysqltest"
 	"github.com/tarn-table/tarn/table"
 )
+
+type writerFunc func([]byte) (int, error)
+
+func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
 
 func TestFromKeysToDecryptedRows(t *testing.T) {
 	check := func(err error) {
@@ -28,8 +33,15 @@ func TestFromKeysToDecryptedRows(t *testing.T) {
 		command.SetArgs(args)
 		command.SetIn(strings.NewReader(input))
 		command.SetOut(&output)
-		command.SetErr(&output)
-		err := command.ExecuteContext(t.Context())
+		ctx, interrupt := context.WithCancel(t.Context())
+		defer interrupt()
+		command.SetErr(writerFunc(func(line []byte) (int, error) {
+			if bytes.Contains(line, []byte("most_lag")) {
+				interrupt()
+			}
+			return output.Write(line)
+		}))
+		err := command.ExecuteContext(ctx)
 		if text := fmt.Sprint(&output, err); (err != nil) != fails || !strings.Contains(text, want) || strings.Contains(text, mysqltest.Password) {
 			t.Fatalf("%q gave %v, want %q in:\n%s", args, err, want, &output)
 		}
@@ -52,16 +64,17 @@ func TestFromKeysToDecryptedRows(t *testing.T) {
 		keys_file = "keys.json"
 		encrypt = ["email"]`, server.Address), 0o600)))
 
-	run("", true, "keys.json", "run", "--once", config)
+	run("", true, "keys.json", "run", "--once", "--progress=0", config)
 	run("", false, "", "keygen", keys)
 	run("", false, "ready", "check", config)
 	run("", false, "snapshot", "status", config)
-	run("", false, "caught up", "run", "--once", config)
+	run("", false, "caught up", "run", "--once", "--progress=0", config)
+	run("", false, "most_lag", "run", "--progress", "50ms", config)
 	run("", false, `"phase":"streaming"`, "status", "--format", "jsonl", config)
-	run("", true, "shop.users", "run", "--once", "--resync", "users", config)
+	run("", true, "shop.users", "run", "--once", "--progress=0", "--resync", "users", config)
 	check(server.Exec("CREATE TABLE shop.heap (a INT)"))
 	run("", true, "shop.heap: it has no primary key", "check", config)
-	run("", true, "table shop.heap stopped", "run", "--once", config)
+	run("", true, "table shop.heap stopped", "run", "--once", "--progress=0", config)
 
 	users, err := table.Open(t.Context(), filepath.Join(dir, "lake", "shop.users"), nil)
 	check(err)

@@ -7,6 +7,7 @@ import (
 	"os"
 	"runtime/debug"
 	"runtime/pprof"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -21,7 +22,8 @@ func runCommand() *cobra.Command {
 	var every time.Duration
 	command := withConfig("run", "Take the snapshots, then follow the binlogs", func(cmd *cobra.Command, config *mysql.Config) error {
 		if os.Getenv("GOMEMLIMIT") == "" {
-			debug.SetMemoryLimit(int64(config.Memory) * 7 / 8) // the rest is for the program itself
+			const program = 56 << 20 // its own code, and what the collector overshoots
+			debug.SetMemoryLimit(int64(max(config.Memory*15/16-program, config.Memory/2)))
 		}
 		if profile != "" {
 			file, err := os.Create(profile)
@@ -41,7 +43,8 @@ func runCommand() *cobra.Command {
 			return err
 		}
 		reporting, stop := context.WithCancel(ctx)
-		go reportProgress(reporting, mirror, options.Logger, every)
+		var reporter sync.WaitGroup
+		reporter.Go(func() { reportProgress(reporting, mirror, options.Logger, every) })
 		if !once {
 			err = mirror.Wait()
 		} else if err = mirror.Sync(ctx); ctx.Err() != nil {
@@ -50,6 +53,7 @@ func runCommand() *cobra.Command {
 			options.Logger.Info("caught up")
 		}
 		stop()
+		reporter.Wait()
 		if closing := mirror.Close(ctx); !errors.Is(closing, context.Canceled) {
 			err = errors.Join(err, closing)
 		}
