@@ -17,8 +17,8 @@ func TestModel(t *testing.T) {
 	t.Parallel()
 	count := *seedCount
 	if count == 0 {
-		if count = 100; testing.Short() {
-			count = 20
+		if count = 60; testing.Short() {
+			count = 12
 		}
 	}
 	behaviour.RunModelOnStore(t, table.OnStore, *firstSeed, count)

@@ -31,7 +31,7 @@ func schemaOf(columns ...string) *arrow.Schema {
 // json makes a batch of JSON objects.
 func (f *fixture) json(rows string, columns ...string) arrow.RecordBatch {
 	f.Helper()
-	batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, schemaOf(columns...), strings.NewReader("["+rows+"]"), array.WithUseNumber())
+	batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, schemaOf(columns...), strings.NewReader("["+rows+"]"))
 	check(f, err)
 	return batch
 }

@@ -93,7 +93,8 @@ func largeGroupInParts(f *fixture) {
 		}
 		equal(f, "the sum of a key's versions", [2]int64{int64(i), got}, [2]int64{int64(i), want})
 	}
-	for range table.Scan[item](f.ctx, f.snapshot(), nil) {
+	for _, err := range table.Scan[item](f.ctx, f.snapshot(), nil) {
+		check(f, err)
 		break // Close would hang if this left the scan running
 	}
 }
