@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/tarn-table/tarn/internal/model"
+	"github.com/tarn-table/tarn/internal/storage/storagetest"
 	"github.com/tarn-table/tarn/table"
 )
 
@@ -67,7 +68,7 @@ func (a *actor) start(ctx context.Context) {
 	tbl, err := table.Open(a.ctx, "simulation", a.options(a.process, maintenance))
 	a.pause()
 	if a.table = tbl; err != nil {
-		a.judge("open", err, a.process.hurt)
+		a.judge("open", err, a.process.hurt && isFault(err))
 		a.process.end()
 	}
 }
@@ -78,15 +79,20 @@ func (a *actor) stop() {
 	}
 	err := a.table.Close(a.ctx)
 	a.pause()
-	a.judge("upkeep", err, a.process.hurt)
+	a.judge("upkeep", err, a.process.hurt && isFault(err))
 	a.process.end()
 	a.table = nil
 }
 
+// isFault reports whether an error passes on a fault of the scheduler's.
+func isFault(err error) bool {
+	return errors.Is(err, storagetest.ErrInjected) || errors.Is(err, errDead) || errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)
+}
+
 // judge accepts an error only if there is an excuse for it. There is none for a
-// wrong answer, or for a claim that the table is damaged.
+// claim that the table is damaged.
 func (a *actor) judge(what string, err error, excused bool) {
-	if err != nil && (!excused || errors.As(err, new(*table.CorruptError)) || errors.Is(err, errWrong) || strings.Contains(err.Error(), "internal error")) {
+	if err != nil && (!excused || errors.As(err, new(*table.CorruptError))) {
 		a.violate("%s: %s: %w", a.name, what, err)
 	}
 }
@@ -111,7 +117,7 @@ func (a *actor) do(j *job) {
 		a.failed = j
 	}
 	a.log("%s returns: commit %d, skipped %t, %v", a.name, commit.Number, commit.Skipped, err)
-	a.judge(j.text, err, j.hurt || err != nil && j.excuses(err))
+	a.judge(strings.Fields(j.text)[0], err, j.hurt && isFault(err) || err != nil && j.excuses(err))
 	unknown, isUnknown := errors.AsType[*table.UnknownOutcomeError](err)
 	switch {
 	case j.op == nil || a.process.dead:

@@ -9,14 +9,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/apache/arrow-go/v18/arrow"
-
 	"github.com/tarn-table/tarn/compaction"
 	"github.com/tarn-table/tarn/internal/model"
 	"github.com/tarn-table/tarn/table"
 )
-
-var errWrong = errors.New("a wrong answer")
 
 // eager finds upkeep due even in tables this small.
 var eager = compaction.Each(func(s compaction.Slice) compaction.Action {
@@ -49,13 +45,20 @@ func (a *actor) orExpired(excuses func(error) bool, numbers ...*int64) func(erro
 func (a *actor) write() *job {
 	m := a.auditor.history.Latest()
 	switch n := a.rand.IntN(20); {
-	case a.failed != nil && a.chance(2):
+	// The model cannot apply a write that adds a column twice.
+	case a.failed != nil && (a.failed.denied || a.generator.NoEvolve) && a.chance(2):
 		return jobOf(a.failed.op, a.failed.excuses)
+	case a.sourced != nil && a.generator.NoEvolve && a.chance(3):
+		return jobOf(a.sourced, isRefusal)
 	case n == 0:
 		number := a.recent()
 		return jobOf(model.Restore(number), a.orExpired(isRefusal, &number))
 	case n < 10:
-		return jobOf(a.generator.Change(m), isRefusal)
+		op := a.generator.Change(m)
+		if strings.Contains(op.String(), "progress") {
+			a.sourced = op
+		}
+		return jobOf(op, isRefusal)
 	}
 	// A plain write never fails for a race, unless that took one of its columns.
 	j := jobOf(a.generator.Write(m), isInput)
@@ -93,13 +96,23 @@ func (a *actor) serve() *job {
 			run: func(ctx context.Context, t *table.Table) (table.Commit, error) { return t.Unpin(ctx, pin) },
 		}
 	case n < 11:
-		var exported int64
-		return &job{text: "export as " + pin, excuses: a.orExpired(isRefusal, &exported), run: func(ctx context.Context, t *table.Table) (table.Commit, error) {
-			_, err := t.Export(ctx, pin)
-			return table.Commit{}, err
+		return &job{text: "export", excuses: isRefusal, run: a.export}
+	case n < 12:
+		// A scrub writes a checkpoint, so cleaning can take the last from under a process that is opening.
+		return &job{text: "scrub", excuses: isRefusal, run: func(ctx context.Context, t *table.Table) (table.Commit, error) {
+			return t.Compact(ctx, &table.CompactOptions{Scrub: true})
 		}}
 	}
 	return jobOf(a.generator.Service(a.auditor.history.Latest()), isRefusal)
+}
+
+func (a *actor) export(ctx context.Context, t *table.Table) (none table.Commit, err error) {
+	e, err := t.Export(ctx, a.name)
+	if err != nil {
+		return none, err
+	}
+	m, _ := a.auditor.history.At(e.Snapshot.Number())
+	return none, m.CheckExport(ctx, e, a.process.Get)
 }
 
 func (a *actor) read() *job {
@@ -113,41 +126,38 @@ func (a *actor) read() *job {
 		number = a.recent()
 		opts.Commit = table.Set(number)
 	}
-	verify := a.chance(6)
-	run := func(ctx context.Context, t *table.Table) (table.Commit, error) {
+	after := min(a.recent(), number)
+	if len(pins) > 0 && a.chance(2) {
+		after = min(head.Pins[oneOf(a.world, pins...)].Commit, number)
+	}
+	// The shared generator is out of bounds while the job runs.
+	way, probes, history := oneOf(a.world, "scan", "probe", "changes", "changes", "verify"), model.NewGenerator(a.rand.Uint64()), a.auditor.history
+	probes.Keys, probes.Rows = a.generator.Keys, a.generator.Rows
+	run := func(ctx context.Context, t *table.Table) (none table.Commit, err error) {
 		s, err := t.Snapshot(ctx, opts)
 		if err != nil {
-			return table.Commit{}, err
+			return none, err
 		}
 		if s.Number() < number {
-			return table.Commit{}, fmt.Errorf("%w: snapshot %d, after commit %d was made", errWrong, s.Number(), number)
+			return none, fmt.Errorf("got snapshot %d, after commit %d was made", s.Number(), number)
 		}
-		if number = s.Number(); verify {
-			return table.Commit{}, s.Verify(ctx)
+		number = s.Number()
+		// The auditor has failed the run if there are no such models.
+		earlier, _ := history.At(after)
+		m, _ := history.At(number)
+		switch way {
+		case "scan":
+			return none, m.Check(ctx, s)
+		case "probe":
+			return none, probes.Probe(ctx, t, s, m)
+		case "changes":
+			return none, probes.ProbeChanges(ctx, history, after, s, !earlier.SameColumns(m))
 		}
-		return table.Commit{}, a.scan(ctx, s)
+		return none, s.Verify(ctx)
 	}
-	return &job{text: fmt.Sprintf("read %+v", opts.Commit), run: run, excuses: a.orExpired(func(error) bool { return false }, &number)}
-}
-
-func (a *actor) scan(ctx context.Context, s *table.Snapshot) error {
-	rows, err := s.Scan(ctx, nil)
-	if err != nil {
-		return err
+	needs := []*int64{&number}
+	if way == "changes" {
+		needs = append(needs, &after)
 	}
-	var batches []arrow.RecordBatch
-	for batch, err := range rows.All() {
-		if err != nil {
-			return err
-		}
-		batches = append(batches, batch)
-	}
-	m, err := a.auditor.history.At(s.Number())
-	if err == nil {
-		err = m.CheckRows(batches...)
-	}
-	if err != nil {
-		return fmt.Errorf("%w: snapshot %d: %w", errWrong, s.Number(), err)
-	}
-	return nil
+	return &job{text: fmt.Sprintf("%s from %d, after %d", way, number, after), run: run, excuses: a.orExpired(func(error) bool { return false }, needs...)}
 }

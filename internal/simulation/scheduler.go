@@ -120,9 +120,7 @@ func (s *scheduler) serve(r *request) {
 		r.reply <- nil
 		return
 	case r.reply == nil:
-		s.Counts["late landing"]++
-		s.log("%s: late landing", r.caller)
-		_ = s.perform(r) // Nobody is waiting.
+		s.land(r)
 		return
 	case s.Err != nil:
 		p.kill()
@@ -133,7 +131,7 @@ func (s *scheduler) serve(r *request) {
 	case s.strikes(r, weather.crash, "crash"):
 		p.kill()
 	case s.strikes(r, weather.outage, "outage"):
-		p.outage = 3 + s.rand.IntN(8)
+		p.outage = 3 + s.rand.IntN(6)
 	case s.strikes(r, weather.failure, "failure"):
 		p.outage = 1
 	case r.job != nil && s.strikes(r, weather.cancellation, "cancellation"):
@@ -149,10 +147,24 @@ func (s *scheduler) serve(r *request) {
 	} else if p.outage > 0 {
 		p.outage, err = p.outage-1, storagetest.ErrInjected
 	}
-	if err == nil {
-		r.reply <- s.perform(r)
-	} else {
+	if err != nil {
 		s.fail(r, err)
+		return
+	}
+	// The worst moment for an abandoned request to land is just ahead of another job's.
+	late := slices.IndexFunc(s.waiting, func(other *request) bool { return other.reply == nil && other.name == r.name && other.job != r.job })
+	if late >= 0 && r.kind.Mutates() && s.chance(2) {
+		s.land(s.waiting[late])
+		s.waiting = slices.Delete(s.waiting, late, late+1)
+	}
+	r.reply <- s.perform(r)
+}
+
+// land performs a request whose caller has given up.
+func (s *scheduler) land(r *request) {
+	s.log("%s: late landing", r.caller)
+	if s.perform(r) == nil {
+		s.Counts["late "+string(r.kind)]++
 	}
 }
 
@@ -162,10 +174,10 @@ func (s *scheduler) fail(r *request, err error) {
 	if p.hurt = true; r.job != nil {
 		r.job.hurt = true
 	}
-	switch n := s.rand.IntN(4); {
-	case !r.kind.Mutates() || p.buried || n > 1:
+	switch {
+	case !r.kind.Mutates() || p.buried || !s.chance(s.weather.delivery):
 		s.log("%s: %s fails", r.caller, r.what)
-	case n == 1 && s.weather.remote:
+	case s.weather.remote && s.chance(s.weather.lateness):
 		s.log("%s: %s fails, and is still on its way", r.caller, r.what)
 		r.reply = nil
 		s.postpone(r)
@@ -179,7 +191,7 @@ func (s *scheduler) fail(r *request, err error) {
 }
 
 func (s *scheduler) postpone(r *request) {
-	r.due, r.stalled = s.step+s.rand.IntN(oneOf(s.world, 20, 150, 600)), true
+	r.due, r.stalled = s.step+s.rand.IntN(oneOf(s.world, 20, 150, 600, 2000)), true
 	s.waiting = append(s.waiting, r)
 }
 

@@ -52,6 +52,8 @@ type world struct {
 	objects   *storagetest.Memory
 	auditor   auditor
 	weather   weather
+	// sourced is the last change that reports a source's progress. Other writers repeat it.
+	sourced *model.Op
 }
 
 // weather is a run's mix of faults. Each of its odds means once in so many
@@ -60,6 +62,8 @@ type world struct {
 type weather struct {
 	// remote lets a request land after its caller has given up.
 	remote bool
+	// delivery is the odds that a failed request takes effect, and lateness that it then does so later.
+	delivery, lateness int
 	// switching is the odds that another process goes next.
 	switching                                           int
 	failure, outage, stall, crash, cancellation, clocks int
@@ -92,12 +96,15 @@ func Run(t *testing.T, seed uint64, onStore OnStore) Report {
 	g.NoEvolve = !g.NoAlter
 	w.auditor = auditor{world: w, history: model.NewHistory(g.Table())}
 	w.weather = weather{
-		remote: !w.chance(3), switching: oneOf(w, 1, 3, 10, 40),
-		failure: oneOf(w, 0, 40, 200), outage: oneOf(w, 0, 100, 400), stall: oneOf(w, 0, 30, 150),
+		remote: !w.chance(4), delivery: oneOf(w, 1, 2, 4), lateness: oneOf(w, 1, 2), switching: oneOf(w, 1, 3, 10, 40),
+		failure: oneOf(w, 0, 40, 200), outage: oneOf(w, 0, 60, 300), stall: oneOf(w, 0, 30, 150),
 		crash: oneOf(w, 0, 200, 800), cancellation: oneOf(w, 0, 0, 300), clocks: oneOf(w, 0, 100),
 	}
 	// Each bubble's clock starts at the same time, so a second one finds that it has jumped back.
-	eras := oneOf(w, 1, 1, 1, 2)
+	eras, operations := oneOf(w, 1, 1, 1, 2), 20
+	if w.chance(20) {
+		operations = 80 // enough to pass a checkpoint
+	}
 	for era := 0; era < eras && w.Err == nil; era++ {
 		synctest.Test(t, func(t *testing.T) {
 			if era == 0 {
@@ -106,7 +113,7 @@ func Run(t *testing.T, seed uint64, onStore OnStore) Report {
 			} else {
 				w.Counts["clock set back"]++
 			}
-			w.live(t.Context(), 4/eras)
+			w.live(t.Context(), operations/eras)
 		})
 	}
 	return w.Report
@@ -130,7 +137,7 @@ func (w *world) options(store storage.Store, maintenance table.Maintenance) *tab
 	return model.WithIndex(w.onStore(opts, store, rand.New(rand.NewPCG(w.rand.Uint64(), 0)).Uint64))
 }
 
-// live runs some actors to their end, each for about so many operations.
+// live runs some actors to their end, which takes about so many operations in all.
 func (w *world) live(ctx context.Context, operations int) {
 	if w.Err != nil {
 		return
@@ -141,19 +148,21 @@ func (w *world) live(ctx context.Context, operations int) {
 		return
 	}
 	s := &scheduler{world: w}
+	// In a crowd, others would always take a number before a late request could.
+	writers, services := oneOf(w, 1, 2, 2, 3), oneOf(w, 0, 1, 1, 2, 2)
 	for _, r := range []struct {
 		name  string
 		count int
 		next  func(*actor) *job
 	}{
-		{"writer", 2 + w.rand.IntN(2), (*actor).write},
-		{"service", 1 + w.rand.IntN(2), (*actor).serve},
+		{"writer", writers, (*actor).write},
+		{"service", services, (*actor).serve},
 		{"reader", 1, (*actor).read},
 	} {
 		for i := range r.count {
 			a := &actor{scheduler: s, name: fmt.Sprint(r.name, i), next: r.next}
 			s.actors.Add(1)
-			go a.live(ctx, operations)
+			go a.live(ctx, max(operations/(writers+services+1), 2))
 		}
 	}
 	s.run()

@@ -2,6 +2,8 @@ package table_test
 
 import (
 	"flag"
+	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -11,13 +13,17 @@ import (
 )
 
 var (
-	simFirst = flag.Uint64("sim.first", 1, "the first seed to simulate")
-	simSeeds = flag.Uint64("sim.seeds", 400, "how many seeds to simulate; with 1, the trace is logged")
+	simFirst    = flag.Uint64("sim.first", 1, "the first seed to simulate")
+	simSeeds    = flag.Uint64("sim.seeds", 400, "how many seeds to simulate; with 1, the trace is logged")
+	simFailures = flag.Int("sim.failures", 5, "how many failed seeds to stop after")
 )
 
 func TestSimulation(t *testing.T) {
+	// One goroutine runs at a time, and handing over between cores would double the cost.
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	defer debug.SetGCPercent(debug.SetGCPercent(400))
 	seeds, counts, failures := max(*simSeeds/uint64(stride(5)), 1), map[string]int{}, 0
-	for seed := *simFirst; seed < *simFirst+seeds && failures < 10; seed++ {
+	for seed := *simFirst; seed < *simFirst+seeds && failures < *simFailures; seed++ {
 		report := simulation.Run(t, seed, table.OnStore)
 		if *simSeeds == 1 {
 			t.Log(strings.Join(report.Trace, "\n"))
@@ -34,8 +40,8 @@ func TestSimulation(t *testing.T) {
 	t.Log(counts)
 	// A simulation in which these never happen passes for the wrong reason.
 	for _, kind := range []string{
-		"failure", "lost reply", "late landing", "stall", "crash", "cancellation", "clock jump", "clock set back", "outcome settled",
-		"change", "skipped", "clean", "compact", "fold", "merge-logs", "merge-index", "cluster", "hold", "turn",
+		"failure", "lost reply", "late PutIfAbsent", "late Commit", "late Delete", "stall", "crash", "cancellation", "clock jump", "clock set back", "outcome settled",
+		"change", "skipped", "clean", "compact", "fold", "merge-logs", "merge-index", "cluster", "hold",
 	} {
 		if seeds >= 400 && failures == 0 && counts[kind] == 0 {
 			t.Errorf("no seed had a %s", kind)
