@@ -140,10 +140,6 @@ func literal(values arrow.Array, i int) (ice.Literal, error) {
 		return ice.Int32Literal(a.Value(i)), nil
 	case *array.Int64:
 		return ice.Int64Literal(a.Value(i)), nil
-	case *array.Uint8:
-		return ice.Int32Literal(a.Value(i)), nil
-	case *array.Uint16:
-		return ice.Int32Literal(a.Value(i)), nil
 	case *array.Float32:
 		return ice.Float32Literal(a.Value(i)), nil
 	case *array.Float64:
@@ -163,19 +159,10 @@ func literal(values arrow.Array, i int) (ice.Literal, error) {
 	case *array.Time64:
 		return ice.TimeLiteral(a.Value(i)), nil
 	case *array.Timestamp:
-		return timestampLiteral(int64(a.Value(i)), a.DataType().(*arrow.TimestampType).Unit)
+		if a.DataType().(*arrow.TimestampType).Unit == arrow.Nanosecond {
+			return ice.TimestampNsLiteral(a.Value(i)), nil
+		}
+		return ice.TimestampLiteral(a.Value(i)), nil
 	}
 	return nil, fmt.Errorf("a value of type %s has no form in Iceberg", values.DataType())
-}
-
-func timestampLiteral(v int64, unit arrow.TimeUnit) (ice.Literal, error) {
-	switch {
-	case unit == arrow.Nanosecond:
-		return ice.TimestampNsLiteral(v), nil
-	case unit == arrow.Microsecond:
-		return ice.TimestampLiteral(v), nil
-	case v > math.MaxInt64/1000 || v < math.MinInt64/1000:
-		return nil, fmt.Errorf("a timestamp of %d ms is beyond the range of Iceberg's microseconds", v)
-	}
-	return ice.TimestampLiteral(v * 1000), nil
 }

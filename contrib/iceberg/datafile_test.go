@@ -18,7 +18,7 @@ func TestCutBoundsBecomeValidText(t *testing.T) {
 	}
 }
 
-func TestLocationsAreSpelledAsEnginesDo(t *testing.T) {
+func TestLocationsAreSpelledForReaders(t *testing.T) {
 	for location, want := range map[string]string{
 		"/lake/t/":                            "/lake/t",
 		"file:///lake/a%20b?prefix=t/":        "/lake/a b/t",

@@ -46,7 +46,8 @@ func viewProperties() ice.Properties {
 		// Engines then refuse to expire snapshots or to purge, which would delete Tarn's files.
 		"gc.enabled":                           "false",
 		"write.metadata.previous-versions-max": strconv.Itoa(loggedVersions),
-		"read.parquet.vectorization.enabled":   "false",
+		// Spark's vectorized reader knows fewer encodings, which vary by release.
+		"read.parquet.vectorization.enabled": "false",
 	}
 }
 

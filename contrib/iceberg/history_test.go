@@ -67,6 +67,13 @@ func readAHistory(f *fixture, version int) {
 	}
 }
 
+// spareSpark notes an unsigned column, which Spark fails on even if it is omitted.
+func (f *fixture) spareSpark() {
+	if strings.Contains(f.head().Schema().String(), "uint") {
+		f.unfit = "spark"
+	}
+}
+
 func TestEnginesReadRandomHistories(t *testing.T) {
 	for seed := range uint64(12) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
@@ -80,7 +87,9 @@ func TestEnginesReadRandomHistories(t *testing.T) {
 			for round := range 4 {
 				for range 5 {
 					op := g.Op(h.Latest())
+					f.spareSpark()
 					commit, err := op.Run(f.ctx, f.table)
+					f.spareSpark()
 					if err == nil {
 						h.Record(commit, op)
 					} else if !model.Refusal(err) {
@@ -90,7 +99,7 @@ func TestEnginesReadRandomHistories(t *testing.T) {
 				var kept, omitted []string
 				for _, field := range f.head().Schema().Fields() {
 					kind := table.FormatType(field.Type)
-					if slices.ContainsFunc([]string{"uint32", "uint64", "time(ms", "(ns"}, func(s string) bool { return strings.Contains(kind, s) }) {
+					if slices.ContainsFunc([]string{"uint", "(ms", "(ns"}, func(s string) bool { return strings.Contains(kind, s) }) {
 						omitted = append(omitted, field.Name)
 					} else {
 						kept = append(kept, field.Name)

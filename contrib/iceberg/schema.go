@@ -118,23 +118,22 @@ func (s *shape) typeOf(path string, t arrow.DataType) (ice.Type, error) {
 	flat, ok := flatTypesOfV3[name]
 	switch {
 	case !ok:
-		return nil, refuse(path, "Iceberg has no type that engines read %s as: %s", name, advice)
+		return nil, refuse(path, "Iceberg has no type like %s: %s", name, advice)
 	case s.version < 3:
 		return nil, refuse(path, "Iceberg has %s only from format version 3: publish with that, %s", name, advice)
 	}
 	return flat, nil
 }
 
-// flatTypes lists the types whose Parquet form engines read exactly. They take
-// uint32 as signed when they filter, and fail on time(ms).
+// flatTypes lists the types whose Parquet form engines read exactly. Spark fails on
+// unsigned integers and PyIceberg on time(ms). Spark's filters take the Parquet
+// statistics of a timestamp(ms) as microseconds, and lose rows.
 var flatTypes = map[string]ice.Type{
 	"bool":              ice.BooleanType{},
 	"int8":              ice.Int32Type{},
 	"int16":             ice.Int32Type{},
 	"int32":             ice.Int32Type{},
 	"int64":             ice.Int64Type{},
-	"uint8":             ice.Int32Type{},
-	"uint16":            ice.Int32Type{},
 	"float32":           ice.Float32Type{},
 	"float64":           ice.Float64Type{},
 	"string":            ice.StringType{},
@@ -142,9 +141,7 @@ var flatTypes = map[string]ice.Type{
 	"uuid":              ice.UUIDType{},
 	"date":              ice.DateType{},
 	"time(us)":          ice.TimeType{},
-	"timestamp(ms)":     ice.TimestampType{},
 	"timestamp(us)":     ice.TimestampType{},
-	"timestamp(ms,utc)": ice.TimestampTzType{},
 	"timestamp(us,utc)": ice.TimestampTzType{},
 }
 

@@ -17,9 +17,9 @@ import (
 )
 
 var publishable = []string{
-	"bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "float32", "float64",
+	"bool", "int8", "int16", "int32", "int64", "float32", "float64",
 	"decimal(9,2)", "decimal(18,0)", "decimal(20,20)", "decimal(38,10)", "string", "binary", "fixed(5)", "fixed(16)", "uuid",
-	"date", "time(us)", "timestamp(ms)", "timestamp(us)", "timestamp(ms,utc)", "timestamp(us,utc)", "timestamp(ns)", "timestamp(ns,utc)",
+	"date", "time(us)", "timestamp(us)", "timestamp(us,utc)", "timestamp(ns)", "timestamp(ns,utc)",
 }
 
 func versionFor(kind string) int {
@@ -65,7 +65,12 @@ func TestEnginesReadEachType(t *testing.T) {
 			f := newTyped(t, onDisk(t), nil, kind, "list<"+kind+">", "struct<x:"+kind+",m:map<string,"+kind+">>")
 			f.putRandom(0, 300, 300)
 			f.putRandom(250, 200, 10) // These are few enough for a dictionary.
-			f.probe(f.publish(f.publisher(iceberg.Options{FormatVersion: versionFor(kind)})))
+			published := f.publish(f.publisher(iceberg.Options{FormatVersion: versionFor(kind)}))
+			if kind == "uuid" {
+				f.verify(published)
+				f.unfit = "spark" // Its filters lose UUIDs, even if the manifests have no bounds.
+			}
+			f.probe(published)
 		})
 	}
 }
@@ -99,7 +104,7 @@ func TestEnginesReadTimePartitions(t *testing.T) {
 	}{
 		{"date", []table.TimeUnit{table.Year}},
 		{"date", []table.TimeUnit{table.Day}},
-		{"timestamp(ms,utc)", []table.TimeUnit{table.Month}},
+		{"timestamp(us,utc)", []table.TimeUnit{table.Month}},
 		{"timestamp(us)", []table.TimeUnit{table.Hour}},
 		{"timestamp(us,utc)", []table.TimeUnit{table.Day}},
 	} {
@@ -132,6 +137,9 @@ func TestTypesThatIcebergLacksAreRefusedByName(t *testing.T) {
 		kind, column, says string
 		version            int
 	}{
+		{"uint8", "a", "uint8", 3},
+		{"uint16", "a", "uint16", 3},
+		{"timestamp(ms,utc)", "a", "timestamp(ms,utc)", 3},
 		{"uint32", "a", "uint32", 3},
 		{"uint64", "a", "uint64", 3},
 		{"time(ms)", "a", "time(ms)", 3},
