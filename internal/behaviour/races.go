@@ -60,6 +60,14 @@ var raceTests = []test{
 		f.ok(move.Commit(f.ctx))
 		f.want("k@3 a=2 p=z")
 	}},
+	{"a partial put races a delete", moving, func(f *fixture) {
+		f.create(partitioned)
+		f.write("k@1 a=0 p=x")
+		revival := f.begin("k@3 a=1", nil)
+		f.write("delete k@2")
+		f.ok(revival.Commit(f.ctx))
+		f.want("k@3 a=1")
+	}},
 	{"a write races a compaction", everywhere, func(f *fixture) {
 		f.create()
 		f.write("k@1; j@1", "k@2")
