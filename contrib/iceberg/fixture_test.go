@@ -41,8 +41,8 @@ type fixture struct {
 	location string
 	table    *table.Table
 	store    storage.Store
-	// unfit names an engine that cannot read this table.
-	unfit string
+	// unfit names the engines that cannot read this table.
+	unfit []string
 }
 
 func newFixture(t *testing.T, location string, spec table.Spec) *fixture {

@@ -2,6 +2,7 @@ package iceberg_test
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -67,10 +68,21 @@ func readAHistory(f *fixture, version int) {
 	}
 }
 
-// spareSpark notes an unsigned column, which Spark fails on even if it is omitted.
-func (f *fixture) spareSpark() {
-	if strings.Contains(f.head().Schema().String(), "uint") {
-		f.unfit = "spark"
+// misread matches the types that an engine gets wrong, even in an omitted column.
+// PyIceberg gives an empty list or map of structs for a null one.
+var misread = map[string]*regexp.Regexp{
+	"spark":     regexp.MustCompile(`uint|time\((ms|ns)`),
+	"pyiceberg": regexp.MustCompile(`time\((ms|ns)|(list<|,)struct<`),
+}
+
+// spareEngines notes the engines that cannot read the table's files from now on.
+func (f *fixture) spareEngines() {
+	for _, field := range f.head().Schema().Fields() {
+		for engine, types := range misread {
+			if types.MatchString(table.FormatType(field.Type)) {
+				f.unfit = append(f.unfit, engine)
+			}
+		}
 	}
 }
 
@@ -87,9 +99,9 @@ func TestEnginesReadRandomHistories(t *testing.T) {
 			for round := range 4 {
 				for range 5 {
 					op := g.Op(h.Latest())
-					f.spareSpark()
+					f.spareEngines()
 					commit, err := op.Run(f.ctx, f.table)
-					f.spareSpark()
+					f.spareEngines()
 					if err == nil {
 						h.Record(commit, op)
 					} else if !model.Refusal(err) {

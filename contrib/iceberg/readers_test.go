@@ -100,7 +100,7 @@ func (f *fixture) compare(r request) {
 	f.t.Helper()
 	schema := string(must(json.Marshal(f.metadata(iceberg.Publication{Metadata: r.Metadata}).CurrentSchema()))(f.t))
 	for _, r.Engine = range engines {
-		if r.Engine == f.unfit || slices.ContainsFunc(lacking[r.Engine], func(kind string) bool { return strings.Contains(schema, kind) }) {
+		if slices.Contains(f.unfit, r.Engine) || slices.ContainsFunc(lacking[r.Engine], func(kind string) bool { return strings.Contains(schema, kind) }) {
 			continue
 		}
 		if answer := ask(f.t, r); answer.Error != "" {

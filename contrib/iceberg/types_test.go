@@ -68,7 +68,7 @@ func TestEnginesReadEachType(t *testing.T) {
 			published := f.publish(f.publisher(iceberg.Options{FormatVersion: versionFor(kind)}))
 			if kind == "uuid" {
 				f.verify(published)
-				f.unfit = "spark" // Its filters lose UUIDs, even if the manifests have no bounds.
+				f.unfit = []string{"spark"} // Its filters lose UUIDs, even if the manifests have no bounds.
 			}
 			f.probe(published)
 		})
@@ -160,9 +160,7 @@ func TestTypesThatIcebergLacksAreRefusedByName(t *testing.T) {
 			if !slices.Equal(before, f.files("")) {
 				t.Error("a refusal wrote files")
 			}
-			if strings.HasPrefix(c.kind, "time(") {
-				f.unfit = "pyiceberg" // It fails on such a column in a file, even if the schema lacks it.
-			}
+			f.spareEngines()
 			published := f.publish(f.publisher(iceberg.Options{Omit: []string{"a"}}))
 			f.compare(request{Metadata: published.Metadata, Expected: f.rowsAt(published.Commit, "id", "b")})
 		})
