@@ -5,12 +5,14 @@ import (
 	"cmp"
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"reflect"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
+	"github.com/klauspost/compress/s2"
 	"github.com/zeebo/xxh3"
 
 	"github.com/tarn-table/tarn/table"
@@ -37,8 +39,31 @@ type Batch struct {
 // Beam's package register would spare a reflective call for each element. That is
 // nothing beside a batch, and its generics take minutes to compile.
 func init() {
-	beam.RegisterType(reflect.TypeFor[Batch]())
+	beam.RegisterCoder(reflect.TypeFor[Batch](), encodeBatch, decodeBatch)
 	beam.RegisterCoder(reflect.TypeFor[table.Commit](), encodeCommit, decodeCommit)
+}
+
+// encodeBatch compresses, since a runner copies each byte many times.
+func encodeBatch(b Batch) []byte {
+	data := make([]byte, 0, batchHeader+len(b.Source)+max(s2.MaxEncodedLen(len(b.Arrow)), 0))
+	for _, n := range []int64{b.Sequence, b.Offset, int64(len(b.Source))} {
+		data = binary.BigEndian.AppendUint64(data, uint64(n))
+	}
+	data = append(data, b.Source...)
+	return data[:len(data)+len(s2.Encode(data[len(data):cap(data)], b.Arrow))]
+}
+
+const batchHeader = 3 * 8
+
+func decodeBatch(data []byte) (b Batch, err error) {
+	number := func(i int) uint64 { return binary.BigEndian.Uint64(data[8*i:]) }
+	if len(data) < batchHeader || number(2) > uint64(len(data)-batchHeader) {
+		return b, errors.New("an encoded batch is cut short")
+	}
+	end := batchHeader + number(2)
+	b = Batch{Sequence: int64(number(0)), Offset: int64(number(1)), Source: string(data[batchHeader:end])}
+	b.Arrow, err = s2.Decode(nil, data[end:])
+	return b, err
 }
 
 func encodeCommit(c table.Commit) ([]byte, error) { return json.Marshal(c) }

@@ -7,6 +7,7 @@ import (
 	"reflect"
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
+	"github.com/klauspost/compress/s2"
 
 	"github.com/tarn-table/tarn/table"
 )
@@ -32,12 +33,15 @@ var (
 type summary struct {
 	sample  table.WriteSample
 	offsets map[string]int64
+	batches int64
 }
 
-func encodeSummary(s summary) ([]byte, error) { return json.Marshal([]any{s.sample, s.offsets}) }
+func encodeSummary(s summary) ([]byte, error) {
+	return json.Marshal([]any{s.sample, s.offsets, s.batches})
+}
 
 func decodeSummary(data []byte) (s summary, err error) {
-	err = json.Unmarshal(data, &[]any{&s.sample, &s.offsets})
+	err = json.Unmarshal(data, &[]any{&s.sample, &s.offsets, &s.batches})
 	return s, err
 }
 
@@ -45,6 +49,7 @@ func emptySummary([]byte) summary { return summary{} }
 
 func mergeSummaries(all, more summary) summary {
 	all.sample.Merge(more.sample)
+	all.batches += more.batches
 	if all.offsets == nil {
 		all.offsets = map[string]int64{}
 	}
@@ -76,6 +81,7 @@ func (f *sampleFn) ProcessElement(ctx context.Context, b Batch) (s summary, err 
 	if b.Source != "" && len(b.Arrow) > 0 {
 		s.offsets = map[string]int64{b.Source: b.Offset}
 	}
+	s.batches = 1
 	s.sample, err = f.w.table.SampleWrite(ctx, rows, f.w.settings.Input, reject)
 	return s, err
 }
@@ -87,7 +93,7 @@ type planFn struct {
 
 func (f *planFn) Setup(ctx context.Context) error { return f.w.setUp(ctx, f.Job) }
 
-func (f *planFn) ProcessElement(ctx context.Context, window beam.Window, s summary, plans func([]byte), tasks func(int, []byte)) error {
+func (f *planFn) ProcessElement(ctx context.Context, window beam.Window, s summary, plans func([]byte)) error {
 	settings, end := f.w.settings, window.MaxTimestamp().Milliseconds()
 	plan, err := f.w.table.PlanWrite(ctx, s.sample, &table.WritePlanOptions{
 		PlanOptions: table.PlanOptions{Token: fmt.Sprint(settings.Name, " ", end), Hold: settings.Hold},
@@ -96,10 +102,16 @@ func (f *planFn) ProcessElement(ctx context.Context, window beam.Window, s summa
 	if err != nil {
 		return err
 	}
-	for task := range plan.Tasks() {
-		tasks(task, nil)
+	d := dossier{Write: plan, Offsets: s.offsets, End: end}
+	// With no batch to split, nothing would start the tasks.
+	for task := 0; s.batches == 0 && task < plan.Tasks(); task++ {
+		result, err := f.w.table.RunWrite(ctx, plan, task, func(func([]byte) bool) {})
+		if err != nil {
+			return err
+		}
+		d.Results = append(d.Results, result)
 	}
-	return send(plans, dossier{Write: plan, Offsets: s.offsets, End: end})
+	return send(plans, d)
 }
 
 // planCache keeps the plan of the latest window for one bundle. It must not keep
@@ -133,9 +145,14 @@ func (f *splitFn) StartBundle(func(*[]byte) bool, func(int, []byte), func(Reject
 }
 
 func (f *splitFn) ProcessElement(ctx context.Context, window beam.Window, b Batch, plans func(*[]byte) bool, pieces func(int, []byte), rejected func(Rejected)) error {
+	last := f.cache.plan
 	plan, err := f.cache.get(window, plans)
 	if err != nil {
 		return err
+	}
+	// An empty piece starts a task that may get no rows.
+	for task := 0; plan != last && task < plan.Tasks(); task++ {
+		pieces(task, nil)
 	}
 	rows, err := b.Rows()
 	if err != nil {
@@ -154,7 +171,7 @@ func (f *splitFn) ProcessElement(ctx context.Context, window beam.Window, b Batc
 		}
 	}
 	return f.w.table.SplitWrite(ctx, plan, rows, opts, func(task int, piece []byte) error {
-		pieces(task, piece)
+		pieces(task, s2.Encode(nil, piece))
 		return nil
 	})
 }
@@ -175,7 +192,11 @@ func (f *runFn) ProcessElement(ctx context.Context, window beam.Window, task int
 		return err
 	}
 	result, err := f.w.table.RunWrite(ctx, plan, task, func(yield func([]byte) bool) {
-		for piece := []byte(nil); pieces(&piece) && (len(piece) == 0 || yield(piece)); {
+		for packed := []byte(nil); pieces(&packed); {
+			// One that does not unpack is nil, which the task refuses as damaged.
+			if piece, _ := s2.Decode(nil, packed); len(packed) > 0 && !yield(piece) {
+				return
+			}
 		}
 	})
 	if err != nil {

@@ -164,9 +164,9 @@ func windowsOf(c beam.PCollection) (*window.Fn, error) {
 }
 
 func (w *writer) write(s beam.Scope, batches beam.PCollection) Written {
-	plans, tasks := w.plan(s, w.sample(s, batches))
+	plans := w.plan(s, w.sample(s, batches))
 	pieces, rejected := w.split(s, batches, plans)
-	results := w.run(s, plans, tasks, pieces)
+	results := w.run(s, plans, pieces)
 	return Written{w.commit(s, plans, results, w.rewrite(s, plans, results)), rejected}
 }
 
@@ -180,18 +180,17 @@ func (w *writer) sample(s beam.Scope, batches beam.PCollection) beam.PCollection
 	return beam.Combine(s, mergeSummaries, summaries)
 }
 
-// plan also returns an empty piece for each task, so that none is left out.
-func (w *writer) plan(s beam.Scope, summaries beam.PCollection) (plans, tasks beam.PCollection) {
-	return beam.ParDo2(s.Scope("Plan"), &planFn{Job: w.job}, summaries)
+func (w *writer) plan(s beam.Scope, summaries beam.PCollection) beam.PCollection {
+	return beam.ParDo(s.Scope("Plan"), &planFn{Job: w.job}, summaries)
 }
 
 func (w *writer) split(s beam.Scope, batches, plans beam.PCollection) (pieces, rejected beam.PCollection) {
 	return beam.ParDo2(s.Scope("Split"), &splitFn{Job: w.job}, batches, beam.SideInput{Input: plans})
 }
 
-func (w *writer) run(s beam.Scope, plans, tasks, pieces beam.PCollection) beam.PCollection {
+func (w *writer) run(s beam.Scope, plans, pieces beam.PCollection) beam.PCollection {
 	s = s.Scope("Run")
-	return beam.ParDo(s, &runFn{Job: w.job}, beam.GroupByKey(s, beam.Flatten(s, tasks, pieces)), beam.SideInput{Input: plans})
+	return beam.ParDo(s, &runFn{Job: w.job}, beam.GroupByKey(s, pieces), beam.SideInput{Input: plans})
 }
 
 func (w *writer) rewrite(s beam.Scope, plans, results beam.PCollection) beam.PCollection {

@@ -82,10 +82,10 @@ func TestDuplicatedAndAbandonedBundlesChangeNothing(t *testing.T) {
 		}
 		var commits []beam.PCollection
 		for range 2 {
-			plans, tasks := w.plan(s, w.sample(s, batches))
+			plans := w.plan(s, w.sample(s, batches))
 			pieces, _ := w.split(s, batches, plans)
-			w.run(s, plans, tasks, pieces) // abandoned
-			results := beam.Flatten(s, w.run(s, plans, tasks, pieces), w.run(s, plans, tasks, pieces))
+			w.run(s, plans, pieces) // abandoned
+			results := beam.Flatten(s, w.run(s, plans, pieces), w.run(s, plans, pieces))
 			first, second := w.rewrite(s, plans, results), w.rewrite(s, plans, results)
 			commits = append(commits, w.commit(s, plans, results, first, second), w.commit(s, plans, results, first, second))
 		}

@@ -32,7 +32,7 @@ func main() {
 	if *rows < 1000 || *groups < 1 || *runs < 1 {
 		log.Fatal("-rows must be at least 1000, and -groups and -runs at least 1")
 	}
-	slog.SetLogLoggerLevel(slog.LevelError)
+	slog.SetDefault(slog.New(slog.DiscardHandler)) // a failed job says why in its error
 	if err := run(context.Background(), *parent, *rows, *groups, *runs); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
