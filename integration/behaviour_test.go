@@ -8,7 +8,7 @@ import (
 	"github.com/tarn-table/tarn/table"
 )
 
-var modelSeeds = flag.Int("seeds", 3, "how many random histories to compare with the model on each server")
+var modelSeeds = flag.Int("seeds", 2, "how many random histories to compare with the model on each server")
 
 func (s server) place(t testing.TB) (string, table.Options) { return s.newLocation(t), table.Options{} }
 

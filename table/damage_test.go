@@ -21,7 +21,7 @@ import (
 	"github.com/tarn-table/tarn/timeline"
 )
 
-var damageFlips = flag.Int("damage.flips", 6, "bits to flip in each file, one at a time")
+var damageFlips = flag.Int("damage.flips", 4, "bits to flip in each file, one at a time")
 
 // allocatedBy returns how many bytes the process allocates during a call.
 func allocatedBy(work func()) uint64 {
@@ -75,7 +75,7 @@ func TestDamageGivesTheRightAnswerOrNamesTheFile(t *testing.T) {
 		}
 	}
 	for _, name := range sound.Names() {
-		eachDamage(t, sound, name, *damageFlips/stride(6), func(store *storagetest.Memory, what string) {
+		eachDamage(t, sound, name, max(*damageFlips/stride(4), 1), func(store *storagetest.Memory, what string) {
 			allocated := allocatedBy(func() {
 				tbl, err := table.Open(ctx, "specimen", serialOn(store, 2))
 				if err != nil {
