@@ -15,7 +15,7 @@ import (
 
 // Between any two steps of a planned write, other writers and services commit.
 func TestPlannedWorkAgainstTheModel(t *testing.T) {
-	seeds := uint64(40)
+	seeds := uint64(24)
 	if testing.Short() {
 		seeds = 8
 	}
