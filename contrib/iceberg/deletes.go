@@ -127,7 +127,10 @@ func writePositionDeletes(out *bytes.Buffer, target string, positions []uint32) 
 		parquet.WithDictionaryFor("pos", false),
 		parquet.WithEncodingFor("pos", parquet.Encodings.DeltaBinaryPacked),
 	)))
-	group := w.AppendBufferedRowGroup()
+	group, err := w.AppendBufferedRowGroupChecked()
+	if err != nil {
+		return err
+	}
 	paths, pathErr := group.Column(0)
 	places, placeErr := group.Column(1)
 	if err := errors.Join(pathErr, placeErr); err != nil {
