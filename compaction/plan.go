@@ -52,7 +52,7 @@ func Plan(state *timeline.State, strategy Strategy, workers int) ([]Task, error)
 		delete(indebted, c.Slice.Group)
 		switch {
 		case !ok:
-		case c.Action == Full, c.Action == Fold && s.Group.Base == nil:
+		case c.Action == Full, c.Action == Fold && (s.Group.Base == nil || s.Group.Deleted+c.Slice.LogRows > filegroup.MaxDeleted):
 			chosen[Full] = append(chosen[Full], s)
 		case c.Action == Fold && len(s.Logs) > 0:
 			chosen[Fold] = append(chosen[Fold], s)

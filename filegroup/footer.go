@@ -30,6 +30,9 @@ const (
 	opColumnID   = 2_000_000_000
 )
 
+// MaxDeleted is the most rows that a fold may delete, which bounds their memory.
+const MaxDeleted = 1 << 26
+
 // Files is the door to a table's Parquet files. It keeps the footers that were
 // used last, and is safe for concurrent use.
 type Files struct {
@@ -57,7 +60,8 @@ type footer struct {
 	pageKeys keys.List
 	// columns maps a field id to its place in the file.
 	columns map[int]int
-	deleted *roaring.Bitmap
+	// deleted holds, in a fold, the ascending rows of the base that it supersedes.
+	deleted []uint32
 	size    int64
 }
 
@@ -109,11 +113,18 @@ func parseFooter(opened *parquetio.File, file *timeline.File) (*footer, error) {
 		return nil, errors.New("the footer does not fit the commit that names it")
 	}
 	if text := opened.Meta(deletedMeta); text != "" {
-		f.deleted = roaring.New()
-		if _, err := f.deleted.FromBase64(text); err != nil {
+		deleted := roaring.New()
+		if _, err := deleted.FromBase64(text); err != nil {
 			return nil, err
 		}
-		return f, f.deleted.Validate()
+		if err := deleted.Validate(); err != nil {
+			return nil, err
+		}
+		if deleted.GetCardinality() > MaxDeleted {
+			return nil, errors.New("it deletes more rows than a fold may")
+		}
+		f.deleted = deleted.ToArray()
+		f.size += int64(4 * len(f.deleted))
 	}
 	return f, nil
 }

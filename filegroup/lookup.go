@@ -5,8 +5,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/RoaringBitmap/roaring/v2"
-
 	"github.com/tarn-table/tarn/internal/keys"
 	"github.com/tarn-table/tarn/internal/ops"
 	"github.com/tarn-table/tarn/timeline"
@@ -41,7 +39,7 @@ func (r *Reader) Lookup(ctx context.Context, s Slice, probes keys.List) (*ops.Ba
 }
 
 // find returns the part's rows that have any of the keys.
-func (p part) find(ctx context.Context, probes keys.List, deleted *roaring.Bitmap) (found []*ops.Batch, err error) {
+func (p part) find(ctx context.Context, probes keys.List, deleted []uint32) (found []*ops.Batch, err error) {
 	if p.source == nil {
 		return nil, nil
 	}
@@ -55,7 +53,7 @@ func (p part) find(ctx context.Context, probes keys.List, deleted *roaring.Bitma
 		var rows ranges
 		kept := local[:0]
 		for i, row := range view.fileRows(local) {
-			if deleted == nil || !deleted.Contains(row) {
+			if _, gone := slices.BinarySearch(deleted, row); !gone {
 				rows, kept = rows.with(int64(row), int64(row)+1), append(kept, local[i])
 			}
 		}

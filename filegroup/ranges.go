@@ -1,7 +1,7 @@
 package filegroup
 
 import (
-	"github.com/RoaringBitmap/roaring/v2"
+	"slices"
 
 	"github.com/tarn-table/tarn/internal/columns"
 	"github.com/tarn-table/tarn/internal/parquetio"
@@ -39,31 +39,26 @@ func (f *footer) rowsOf(pages []int) (r ranges) {
 
 // without leaves out ascending rows.
 func (r ranges) without(rows []uint32) ranges {
-	if len(rows) == 0 {
+	if len(r) > 0 {
+		from, _ := slices.BinarySearch(rows, uint32(r[0].From))
+		to, _ := slices.BinarySearch(rows, uint32(r[len(r)-1].To))
+		rows = rows[from:to]
+	}
+	if len(r) == 0 || len(rows) == 0 {
 		return r
 	}
 	out := make(ranges, 0, len(r)+len(rows))
 	for _, part := range r {
 		for ; len(rows) > 0 && int64(rows[0]) < part.To; rows = rows[1:] {
-			if row := int64(rows[0]); row >= part.From {
-				out, part.From = out.with(part.From, row), row+1
+			row := int64(rows[0])
+			if row > part.From {
+				out = append(out, parquetio.Range{From: part.From, To: row})
 			}
+			part.From = max(part.From, row+1)
 		}
 		out = out.with(part.From, part.To)
 	}
 	return out
-}
-
-// live leaves out the rows of a deletion bitmap, which may be nil.
-func (r ranges) live(deleted *roaring.Bitmap) ranges {
-	if deleted == nil || len(r) == 0 {
-		return r
-	}
-	within := roaring.New()
-	for _, part := range r {
-		within.AddRange(uint64(part.From), uint64(part.To))
-	}
-	return r.without(roaring.And(within, deleted).ToArray())
 }
 
 // clip keeps the rows from from up to to.

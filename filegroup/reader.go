@@ -195,9 +195,8 @@ func (s *source) fill(ctx context.Context, b *ops.Batch, rows ranges, positions 
 	if len(places) == 0 || b.Len == 0 {
 		return nil
 	}
-	s.owner.Stats.Bytes += s.ReadSize(places, rows)
 	return s.use(ctx, func(reader storage.Reader) error {
-		arrays, err := s.Read(ctx, reader, places, rows)
+		arrays, err := s.Read(ctx, countingReader{reader, &s.owner.Stats.Bytes}, places, rows)
 		if err != nil {
 			return err
 		}
@@ -213,6 +212,18 @@ func (s *source) fill(ctx context.Context, b *ops.Batch, rows ranges, positions 
 	})
 }
 
+type countingReader struct {
+	storage.Reader
+	bytes *int64
+}
+
+func (r countingReader) Read(ctx context.Context, ranges ...storage.Range) error {
+	for _, part := range ranges {
+		*r.bytes += int64(len(part.Data))
+	}
+	return r.Reader.Read(ctx, ranges...)
+}
+
 // read returns rows with their headers and keys. The positions must include
 // the layout's Identity.
 func (s *source) read(ctx context.Context, rows ranges, positions []int) (*ops.Batch, error) {
@@ -223,22 +234,17 @@ func (s *source) read(ctx context.Context, rows ranges, positions []int) (*ops.B
 	return b, b.EncodeKeys()
 }
 
-// take returns the tracked columns of consecutive rows, from the block as far
-// as it reaches. A new block goes on to row ahead, if that is further.
-func (s *source) take(ctx context.Context, from, to, ahead int64) (batches []*ops.Batch, err error) {
-	for from < to {
-		if s.block == nil || from < s.blockStart || from >= s.blockStart+int64(s.block.Len) {
-			pages := ranges{}.with(s.starts[s.pageOf(from)], s.starts[s.pageOf(max(to, ahead)-1)+1])
-			if s.block, err = s.read(ctx, pages, s.owner.tracked); err != nil {
-				s.block = nil
-				return nil, err
-			}
-			s.blockStart = pages[0].From
-		}
-		end := min(to, s.blockStart+int64(s.block.Len))
-		batches, from = append(batches, s.block.Slice(int(from-s.blockStart), int(end-s.blockStart))), end
+// load makes the block hold a row. A new block goes on to row ahead.
+func (s *source) load(ctx context.Context, row, ahead int64) (err error) {
+	if s.block != nil && row >= s.blockStart && row < s.blockStart+int64(s.block.Len) {
+		return nil
 	}
-	return batches, nil
+	pages := ranges{}.with(s.starts[s.pageOf(row)], s.starts[s.pageOf(ahead-1)+1])
+	s.blockStart = pages[0].From
+	if s.block, err = s.read(ctx, pages, s.owner.tracked); err != nil {
+		s.block = nil
+	}
+	return err
 }
 
 // windowRows returns how many of the file's rows fill a window.

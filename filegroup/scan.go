@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
 
@@ -70,6 +71,7 @@ func (r *Reader) Scan(ctx context.Context, s Slice, portion Portion, where *filt
 		if m.patchesBase {
 			return emit(m.sorted(ctx))
 		}
+		m.rows.BySource()
 		if err := emit(m.changed(ctx)); err != nil {
 			return err
 		}
@@ -99,7 +101,7 @@ func Matches(b *ops.Batch, where *filter.Bound) ([]int32, error) {
 }
 
 // scanFile reads a base or a fold as plain Parquet, with no need of its keys.
-func (r *Reader) scanFile(ctx context.Context, file *source, portion Portion, deleted *roaring.Bitmap, where *filter.Bound, emit func(*ops.Batch, error) error) error {
+func (r *Reader) scanFile(ctx context.Context, file *source, portion Portion, deleted []uint32, where *filter.Bound, emit func(*ops.Batch, error) error) error {
 	if file == nil {
 		return nil
 	}
@@ -118,7 +120,7 @@ func (r *Reader) scanFile(ctx context.Context, file *source, portion Portion, de
 	all := file.rowsOf(pages)
 	for _, pages := range file.windows(pages) {
 		file.readAhead(ctx, all, file.starts[pages[0]], r.columns)
-		rows := file.rowsOf(pages).live(deleted)
+		rows := file.rowsOf(pages).without(deleted)
 		b := ops.NewBatch(r.layout, rows.count(), ops.Row)
 		if err := emit(b, file.fill(ctx, b, rows, r.columns)); err != nil {
 			return err
@@ -180,23 +182,21 @@ func (r *Reader) Differences(ctx context.Context, s Slice, visit func(rows, tomb
 	if err != nil {
 		return nil, err
 	}
-	deleted := roaring.New()
-	if earlier := r.newWalk(p).deleted; earlier != nil {
-		deleted = earlier.Clone()
-	}
-	return deleted, r.newWalk(p).each(ctx, noPage, func(m *window) error {
+	w := r.newWalk(p)
+	deleted := roaring.BitmapOf(w.deleted...)
+	return deleted, w.each(ctx, noPage, func(m *window) error {
 		deleted.AddMany(m.replaced)
 		return m.finish(ctx, m.changed, visit)
 	})
 }
 
 // Deleted returns the positions of the base rows that a fold supersedes.
-func (r *Reader) Deleted(ctx context.Context, fold *timeline.File) (*roaring.Bitmap, error) {
+func (r *Reader) Deleted(ctx context.Context, fold *timeline.File) ([]uint32, error) {
 	p, err := r.openFile(ctx, fold)
-	if err != nil || p.deleted == nil {
-		return roaring.New(), err
+	if err != nil {
+		return nil, err
 	}
-	return p.deleted.Clone(), nil
+	return slices.Clone(p.deleted), nil
 }
 
 // Operations passes visit the operations of some spans of one group, sorted,

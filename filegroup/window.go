@@ -3,11 +3,9 @@ package filegroup
 import (
 	"bytes"
 	"context"
-	"slices"
-
-	"github.com/RoaringBitmap/roaring/v2"
 
 	"github.com/tarn-table/tarn/internal/columns"
+	"github.com/tarn-table/tarn/internal/keys"
 	"github.com/tarn-table/tarn/internal/ops"
 )
 
@@ -16,7 +14,7 @@ import (
 type walk struct {
 	reader  *Reader
 	base    part
-	deleted *roaring.Bitmap
+	deleted []uint32
 	// cursors holds what is left of each part that applies over the base.
 	cursors []part
 	// from and to bound the current window; nil is open.
@@ -102,23 +100,31 @@ func (w *walk) limit(p part, row int64) {
 }
 
 // advance takes a cursor's rows that are in the window.
-func (w *walk) advance(ctx context.Context, c *part) ([]*ops.Batch, error) {
+func (w *walk) advance(ctx context.Context, c *part) (batches []*ops.Batch, _ error) {
 	end := c.To
 	if w.to != nil && c.From < c.To {
 		end = min(end, c.starts[c.firstPage(c.pageOf(c.From)+1, c.pageOf(c.To-1)+1, w.to)])
 	}
-	batches, err := c.take(ctx, c.From, end, min(w.reach(*c), c.To))
-	for i, b := range batches {
-		from, to := w.within(b)
-		batches[i], c.From = b.Slice(from, to), c.From+int64(to)
+	for c.From < end {
+		if err := c.load(ctx, c.From, max(end, min(w.reach(*c), c.To))); err != nil {
+			return nil, err
+		}
+		first, last := int(c.From-c.blockStart), min(int(end-c.blockStart), c.block.Len)
+		from, to := w.within(c.block.Keys.Slice(first, last))
+		if from < to {
+			batches = append(batches, c.block.Slice(first+from, first+to))
+		}
+		if c.From += int64(to); first+to < last {
+			break
+		}
 	}
-	return slices.DeleteFunc(batches, func(b *ops.Batch) bool { return b.Len == 0 }), err
+	return batches, nil
 }
 
-// within returns the rows of a sorted batch that are in the window.
-func (w *walk) within(b *ops.Batch) (from, to int) {
-	if from, to = b.Keys.Search(0, w.from), b.Len; w.to != nil {
-		to = b.Keys.Search(from, w.to)
+// within returns which of some sorted keys are in the window.
+func (w *walk) within(sorted keys.List) (from, to int) {
+	if from, to = sorted.Search(0, w.from), sorted.Len(); w.to != nil {
+		to = sorted.Search(from, w.to)
 	}
 	return from, to
 }
@@ -226,12 +232,12 @@ func (w *walk) readBase(ctx context.Context, m *window, s *ops.Sequence, wanted 
 			pages = append(pages, page)
 		}
 	}
-	m.survivors = m.file.rowsOf(pages).live(w.deleted)
+	m.survivors = m.file.rowsOf(pages).without(w.deleted)
 	m.view = m.survivors
 	if len(pages) < end-first {
 		needed := m.file.holding(ranges{}.with(m.file.starts[first], m.file.starts[end])[0], s.Keys, true)
 		pages = ops.Union(pages, needed)
-		m.view = m.file.rowsOf(pages).live(w.deleted)
+		m.view = m.file.rowsOf(pages).without(w.deleted)
 		w.reader.Stats.PagesPruned += int64(end - first - len(pages))
 	}
 	if len(pages) == end-first {
@@ -244,7 +250,7 @@ func (w *walk) readBase(ctx context.Context, m *window, s *ops.Sequence, wanted 
 	if m.base, err = m.file.read(ctx, m.view, w.reader.layout.Head); err != nil {
 		return err
 	}
-	if from, to := w.within(m.base); from == to {
+	if from, to := w.within(m.base.Keys); from == to {
 		m.base, m.view, m.survivors = ops.NewBatch(w.reader.layout, 0, ops.Row), nil, nil
 	} else if to-from < m.base.Len {
 		ends := m.view.fileRows([]int32{int32(from), int32(to - 1)})

@@ -166,25 +166,10 @@ func (e *Export) Deletions(ctx context.Context, file ExportedFile) ([]uint32, er
 		}
 		reader := t.newReader(e.Snapshot.layout, nil)
 		defer reader.Close()
-		deleted, err := reader.Deleted(ctx, file.fold)
-		return deleted.ToArray(), err
+		return reader.Deleted(ctx, file.fold)
 	})
 }
 
-// ChangedSince reports whether rows, columns, partitioning or sources may differ
-// from an earlier snapshot's. Upkeep and pins are no change. It reads no data.
-func (s *Snapshot) ChangedSince(ctx context.Context, commit int64) (bool, error) {
-	t := s.table
-	return call(ctx, t, "plan", func(ctx context.Context) (bool, error) {
-		from, err := t.timeline.At(ctx, commit)
-		if errors.Is(err, ErrExpired) || err == nil && commit > s.Number() {
-			return true, nil
-		} else if err != nil {
-			return false, err
-		}
-		return t.changedSince(ctx, from, s.state)
-	})
-}
 
 // Fingerprint identifies the snapshot's partitioning and the files that hold its rows.
 // While it equals that of an Export, another would give the same. It reads nothing.

@@ -3,6 +3,7 @@ package columns
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"unsafe"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -89,6 +90,7 @@ func (p *Plan) gatherValidity(slots []view) (bits []byte, nulls int) {
 func (p *Plan) gatherFixed(slots []view, width int) []byte {
 	sources := mapSlots(slots, func(v view) []byte { return v.fixed(width) })
 	out := make([]byte, p.length*width)
+	p.warm(sources, len(out))
 	switch {
 	case p.picks == nil:
 		at := 0
@@ -117,6 +119,26 @@ func (p *Plan) gatherFixed(slots []view, width int) []byte {
 		}
 	}
 	return out
+}
+
+// warm reads sources from end to end if picks are about to read most of them at
+// random. Memory streams into the cache several times faster than it is picked.
+func (p *Plan) warm(sources [][]byte, picked int) {
+	const cacheLine, least, most = 64, 64 << 10, 24 << 20
+	total := 0
+	for _, source := range sources {
+		total += len(source)
+	}
+	if p.picks == nil || total < least || total > most || total > 4*picked {
+		return
+	}
+	var sum byte
+	for _, source := range sources {
+		for i := 0; i < len(source); i += cacheLine {
+			sum += source[i]
+		}
+	}
+	runtime.KeepAlive(sum)
 }
 
 // pickValues moves byte arrays, not integers, so that no source need be aligned.

@@ -22,6 +22,7 @@ func (p *Plan) gatherOffsets(slots []view) (offsets, starts []int32, err error) 
 		total = shiftOffsets(offsets[1:], starts, sources, p.runs)
 	} else {
 		starts = make([]int32, p.length)
+		p.warm(mapSlots(slots, func(v view) []byte { return arrow.GetBytes(v.offsets()) }), 4*p.length)
 		total = pickOffsets(offsets[1:], starts, sources, p.picks)
 	}
 	if total > maxSize {
@@ -80,6 +81,7 @@ func (p *Plan) gatherBytes(slots []view) (offsets []int32, out []byte, err error
 	}
 	sources := mapSlots(slots, func(v view) []byte { return v.buffer(2) })
 	out = make([]byte, offsets[p.length])
+	p.warm(mapSlots(slots, view.bytes), len(out))
 	// A block somewhat above the mean length holds most values.
 	switch mean := len(out) / max(p.length, 1); {
 	case p.picks == nil:

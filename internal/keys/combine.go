@@ -102,8 +102,15 @@ func (l *List) Take(rows []int32) List {
 				binary.NativeEndian.PutUint64(data[8*i:], binary.NativeEndian.Uint64(l.Data[8*int(row):]))
 			}
 		} else {
+			// Whole blocks move with no call, so many loads are in flight. The next
+			// entry overwrites the excess.
+			const block = 48
 			for i, row := range rows {
-				copy(data[i*width:], l.At(int(row)))
+				if from, to := l.Data[int(row)*width:], data[i*width:]; width <= block && len(from) >= block && len(to) >= block {
+					*(*[block]byte)(to) = [block]byte(from)
+				} else {
+					copy(to, from[:width])
+				}
 			}
 		}
 		return List{Data: data, Width: width}

@@ -35,9 +35,24 @@ func Encode(columns []arrow.Array) (List, error) {
 		if err != nil {
 			return List{}, err
 		}
-		parts[i] = part
+		parts[i] = part.withWidth()
 	}
 	return joinChecked(parts)
+}
+
+// withWidth returns the list without its offsets if all entries have one length,
+// as text ids often do. Reaching an entry then costs one cache miss, not two.
+func (l List) withWidth() List {
+	if l.Width > 0 || l.Len() == 0 {
+		return l
+	}
+	width := l.Offsets[1] - l.Offsets[0]
+	for i, offset := range l.Offsets {
+		if width == 0 || offset != l.Offsets[0]+int32(i)*width {
+			return l
+		}
+	}
+	return List{Data: l.bytes(), Width: int(width)}
 }
 
 // EncodeTuple encodes nullable columns so that each entry delimits itself and

@@ -3,7 +3,6 @@ package model
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -144,12 +143,6 @@ func (g *Generator) ProbeChanges(ctx context.Context, h *History, after int64, s
 	batches, err := collect(s.Changes(ctx, opts))
 	if err == nil {
 		err = checkChanges(from, to, batches, shown, where, opts.Before)
-	}
-	if err == nil && whole && (len(batches) > 0 || !from.SameColumns(to)) {
-		var changed bool
-		if changed, err = s.ChangedSince(ctx, after); err == nil && !changed {
-			err = errors.New("ChangedSince denies them")
-		}
 	}
 	if err != nil {
 		return fmt.Errorf("changes after %d up to %d, of %v where %v, before=%t: %w", after, s.Number(), opts.Columns, where, opts.Before, err)

@@ -63,6 +63,27 @@ func (s *Selection) Patch(column int, from Pick) {
 	s.Patches[column] = append(s.Patches[column], Patch{int32(len(s.Picks) - 1), from})
 }
 
+// BySource reorders rows, where that is cheap, so that each source's lie together
+// and can be copied in runs.
+func (s *Selection) BySource() {
+	if s.Patches != nil || s.Flags != nil {
+		return
+	}
+	next := make([]int, len(s.Sources)+1)
+	for _, p := range s.Picks {
+		next[p.Source+1]++
+	}
+	for i := range s.Sources {
+		next[i+1] += next[i]
+	}
+	picks := make([]Pick, len(s.Picks))
+	for _, p := range s.Picks {
+		picks[next[p.Source]] = p
+		next[p.Source]++
+	}
+	s.Picks = picks
+}
+
 // RowBytes estimates the mean size of a row.
 func (s *Selection) RowBytes() int64 {
 	var size, rows int64

@@ -102,16 +102,6 @@ func (r *reading) size() (total int64) {
 	return total
 }
 
-// ReadSize returns the bytes that Read would fetch, or 0 if it would fail first.
-func (f *File) ReadSize(columns []int, ranges []Range) int64 {
-	r := f.newReading()
-	defer r.release()
-	if r.plan(columns, ranges, nil) != nil {
-		return 0
-	}
-	return r.size()
-}
-
 // Prefetch announces the bytes that Read would fetch.
 func (f *File) Prefetch(ctx context.Context, source storage.Reader, columns []int, ranges []Range) {
 	r := f.newReading()

@@ -39,8 +39,7 @@ func TestOnlyNeededPagesAreFetchedInOneCall(t *testing.T) {
 		columns := []int{c.column}
 		f.Prefetch(t.Context(), file, columns, c.ranges)
 		must(f.Read(t.Context(), file, columns, c.ranges))
-		size := (&reading{extents: c.want}).size()
-		if file.reads != 1 || !slices.Equal(file.fetched, c.want) || !slices.Equal(file.expected, c.want) || f.ReadSize(columns, c.ranges) != size {
+		if file.reads != 1 || !slices.Equal(file.fetched, c.want) || !slices.Equal(file.expected, c.want) {
 			t.Errorf("%v: %d reads of %v after announcing %v, want %v", c.ranges, file.reads, file.fetched, file.expected, c.want)
 		}
 	}
