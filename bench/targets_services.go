@@ -54,6 +54,7 @@ func (s *suite) sustained() []figure {
 	var live int64
 	for _, number := range sampled {
 		snapshot := must(t.Snapshot(s.ctx, &table.SnapshotOptions{Commit: table.Set(number)}))
+		t.scan(snapshot) // so that it is in the page cache, as the baseline is
 		taken, rows := t.scan(snapshot)
 		perRow, live = append(perRow, taken/float64(rows)*1e9), liveBytes(snapshot)
 	}

@@ -170,7 +170,6 @@ func (e *Export) Deletions(ctx context.Context, file ExportedFile) ([]uint32, er
 	})
 }
 
-
 // Fingerprint identifies the snapshot's partitioning and the files that hold its rows.
 // While it equals that of an Export, another would give the same. It reads nothing.
 func (s *Snapshot) Fingerprint() string { return fingerprint(s.state) }
