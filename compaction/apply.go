@@ -89,7 +89,8 @@ func (t Task) Current(state *timeline.State) Task {
 		if t.Action != MergeLogs {
 			return !now.Extends(read)
 		}
-		return !slices.ContainsFunc(now.Logs, func(l filegroup.LogSpan) bool { return l.File.Path == read.Logs[0].File.Path })
+		at := slices.IndexFunc(now.Logs, func(l filegroup.LogSpan) bool { return l.File.Path == read.Logs[0].File.Path })
+		return at < 0 || !filegroup.SameLogs(now.Logs[at:min(at+len(read.Logs), len(now.Logs))], read.Logs)
 	})
 	return t
 }
