@@ -74,6 +74,9 @@ func describe(s filegroup.Slice, partition string, now time.Time) Slice {
 	if fold := s.Group.Fold; fold != nil {
 		d.FoldRows, d.FoldSize = fold.Rows, fold.Size
 	}
+	if tombstones := s.Group.Tombstones; tombstones != nil {
+		d.TombstoneRows, d.TombstoneSize = tombstones.Rows, tombstones.Size
+	}
 	for _, log := range s.Logs {
 		d.LogRows, d.LogSize = d.LogRows+log.Span.Rows, d.LogSize+log.Size()
 		d.LogAge = max(d.LogAge, now.Sub(time.Unix(log.File.Written, 0)))

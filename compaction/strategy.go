@@ -44,6 +44,8 @@ type Slice struct {
 
 	BaseRows, BaseSize int64
 	FoldRows, FoldSize int64
+	// Fold and Full both rewrite the tombstones.
+	TombstoneRows, TombstoneSize int64
 	// Deleted counts the base's rows that the fold supersedes.
 	Deleted          int64
 	Logs             int
@@ -58,9 +60,9 @@ func (s Slice) Cost(a Action) int64 {
 	case MergeLogs:
 		return 2 * s.LogSize
 	case Fold:
-		return 2*(s.LogSize+s.FoldSize) + s.BaseSize/3
+		return 2*(s.LogSize+s.FoldSize+s.TombstoneSize) + s.BaseSize/3
 	}
-	return 2*s.BaseSize + s.FoldSize + s.LogSize
+	return 2*(s.BaseSize+s.TombstoneSize) + s.FoldSize + s.LogSize
 }
 
 // Choice is an action for a slice.
@@ -131,7 +133,7 @@ func Default() Strategy {
 		// Groups that grow in step would otherwise all fall due at once.
 		share := 0.2 + 0.1*float64(uint32(s.Group)*2654435761>>24)/256
 		changed := float64(s.LogRows + max(s.FoldRows, s.Deleted))
-		heavy := changed >= share*float64(s.BaseRows)
+		heavy := changed >= share*float64(s.BaseRows+s.TombstoneRows)
 		crowded, stale := s.Logs >= manyLogs, s.Logs > 0 && s.LogAge >= 24*time.Hour
 		switch {
 		case heavy && (s.LogSize+s.FoldSize >= trivial || stale || crowded && s.BaseSize+s.LogSize >= trivial/8):

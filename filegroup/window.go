@@ -103,7 +103,11 @@ func (w *walk) limit(p part, row int64) {
 func (w *walk) advance(ctx context.Context, c *part) (batches []*ops.Batch, _ error) {
 	end := c.To
 	if w.to != nil && c.From < c.To {
-		end = min(end, c.starts[c.firstPage(c.pageOf(c.From)+1, c.pageOf(c.To-1)+1, w.to)])
+		page := c.pageOf(c.From)
+		if c.starts[page] < c.From {
+			page++ // its first key may be another group's
+		}
+		end = min(end, c.starts[c.firstPage(page, c.pageOf(c.To-1)+1, w.to)])
 	}
 	for c.From < end {
 		if err := c.load(ctx, c.From, max(end, min(w.reach(*c), c.To))); err != nil {
@@ -116,6 +120,9 @@ func (w *walk) advance(ctx context.Context, c *part) (batches []*ops.Batch, _ er
 		}
 		if c.From += int64(to); first+to < last {
 			break
+		}
+		if last == c.block.Len {
+			c.block = nil // used up, and a slice can have very many logs
 		}
 	}
 	return batches, nil

@@ -14,8 +14,8 @@ import (
 // ClusterOptions configures clustering.
 type ClusterOptions struct {
 	// By regroups rows so that each file group covers a narrow range of these
-	// columns, and filters on them prune. Without it, clustering joins small
-	// groups and splits oversized ones.
+	// columns, and filters on them prune. Without it, clustering splits oversized
+	// groups, or if there are none joins small ones.
 	By []string
 	// Partitions, a filter on partition columns, limits the work.
 	Partitions Filter
@@ -23,7 +23,7 @@ type ClusterOptions struct {
 
 // Cluster moves rows between file groups, while writers go on.
 func (t *Table) Cluster(ctx context.Context, opts *ClusterOptions) (Commit, error) {
-	return t.edit(ctx, "cluster", clustering(orZero(opts)).build)
+	return t.reshape(ctx, "cluster", clustering(orZero(opts)).build)
 }
 
 func clustering(opts ClusterOptions) *relayout {
@@ -67,7 +67,8 @@ func clustering(opts ClusterOptions) *relayout {
 	return r
 }
 
-// uneven returns the oversized slices, and the small ones that have company.
+// uneven returns the oversized slices, or else the small ones that have company.
+// Taking both at once could undo a split of rows that differ much in size.
 func uneven(all []filegroup.Slice, target int64) (chosen []filegroup.Slice) {
 	small := map[string][]filegroup.Slice{}
 	for _, s := range all {
@@ -77,6 +78,9 @@ func uneven(all []filegroup.Slice, target int64) (chosen []filegroup.Slice) {
 		case size < target/4 && !s.Group.Clustered:
 			small[string(s.Group.Partition)] = append(small[string(s.Group.Partition)], s)
 		}
+	}
+	if len(chosen) > 0 {
+		return chosen
 	}
 	for _, partition := range slices.Sorted(maps.Keys(small)) {
 		if len(small[partition]) > 1 {
@@ -140,7 +144,7 @@ func (t *Table) Rebucket(ctx context.Context, partitions Filter, buckets int) (C
 		}
 		return inPartitions(names), err
 	}
-	return t.edit(ctx, "rebucket", r.build)
+	return t.reshape(ctx, "rebucket", r.build)
 }
 
 func rebucketing(buckets int) *relayout {
@@ -171,7 +175,7 @@ func (t *Table) Repartition(ctx context.Context, by []Partitioning) (Commit, err
 		}
 		return checkConfig(c)
 	}}
-	return t.edit(ctx, "repartition", r.build)
+	return t.reshape(ctx, "repartition", r.build)
 }
 
 // resizeDue evens out groups, or raises bucket counts that were left to the table.

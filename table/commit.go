@@ -98,6 +98,15 @@ func (t *Table) edit(ctx context.Context, operation string, build func(context.C
 	})
 }
 
+// reshape is edit for an operation that may leave index runs to merge.
+func (t *Table) reshape(ctx context.Context, operation string, build func(context.Context, *attempt) error) (Commit, error) {
+	commit, err := t.edit(ctx, operation, build)
+	if err == nil && !commit.Skipped {
+		t.afterWrite(ctx)
+	}
+	return commit, err
+}
+
 // run commits, starting from the newest state that is known.
 func (x *transaction) run(ctx context.Context, build func(context.Context, *attempt) error) (commit Commit, err error) {
 	t := x.table

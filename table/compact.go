@@ -159,20 +159,23 @@ func applyResults(a *attempt, results []*compaction.Result) map[timeline.GroupID
 	return compaction.Apply(a.draft, results...)
 }
 
-// run executes tasks on the attempt's draft. With yield set it skips the slices
-// that another service has changed since they were planned.
+// run executes tasks on the attempt's draft. With yield set it leaves room for
+// writers, and skips the slices that another service has changed since they were planned.
 func (c *compactor) run(ctx context.Context, a *attempt, tasks []compaction.Task, yield bool) ([]*compaction.Result, error) {
 	t := c.table
-	// A third of the task pool is left for writers.
 	memory := 4 * t.budget.WindowBytes()
-	at := max(min(len(tasks), t.opts.Workers, int(t.budget.TaskBytes()*2/3/memory)), 1)
+	at := max(min(len(tasks), t.opts.Workers, int(t.budget.ServiceBytes()/memory)), 1)
 	executor := compaction.Executor{
 		Output: t.output(a.layout(), a.names, (t.opts.Workers+at-1)/at),
 		Pace:   func(ctx context.Context, bytes int64) error { return pace(ctx, c.limiter, bytes) },
 	}
 	results := make([]*compaction.Result, len(tasks))
 	return results, parallel.Each(ctx, at, len(tasks), func(ctx context.Context, i int) error {
-		release, err := t.budget.Acquire(ctx, memory)
+		acquire := t.budget.Acquire
+		if yield {
+			acquire = t.budget.AcquireForService
+		}
+		release, err := acquire(ctx, memory)
 		if err != nil {
 			return err
 		}
@@ -218,7 +221,7 @@ func (c *commitCompaction) apply(ctx context.Context, a *attempt) error {
 		return nil
 	}
 	applyResults(a, c.results)
-	if !a.fresh && a.tries >= compactionTries {
+	if a.tries >= compactionTries {
 		return nil
 	}
 	due := c.due(a)

@@ -2,6 +2,7 @@ package table
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -10,42 +11,81 @@ import (
 	"github.com/tarn-table/tarn/timeline"
 )
 
-// keeper runs a Table's automatic maintenance, one round at a time.
+// keeper runs a Table's maintenance in two lanes. Writers may have to wait for
+// the one that pays their debt, so work that can take long has its own.
 type keeper struct {
-	// busy is held by any round, automatic or not.
-	busy chan struct{}
-	// replaced, guarded by busy, is the time of commit agedFence, which replaced
-	// the oldest snapshot.
+	debt, tidying lane
+	// replaced, guarded by the tidying lane, is the time of commit agedFence,
+	// which replaced the oldest snapshot.
 	agedFence int64
 	replaced  time.Time
+
+	mu    sync.Mutex
+	first error
+}
+
+// lane runs rounds of some services, one round at a time.
+type lane struct {
+	services []func(context.Context) error
+	// then is woken after each round in the background.
+	then *lane
+	// busy is held by any round, automatic or not.
+	busy chan struct{}
 
 	mu sync.Mutex
 	// wanted says that a write has come since the current round began. round is
 	// closed when that round ends, and is nil if none is running.
 	wanted bool
 	round  chan struct{}
-	first  error
+}
+
+func (k *keeper) init(t *Table) {
+	k.debt.services, k.debt.then = []func(context.Context) error{t.mergeDueRuns, t.compactDue}, &k.tidying
+	k.tidying.services = []func(context.Context) error{t.resizeDue, t.cleanDue}
+	k.debt.busy, k.tidying.busy = make(chan struct{}, 1), make(chan struct{}, 1)
+}
+
+// run makes no request unless the newest known state has work due.
+func (l *lane) run(ctx context.Context) (failures error) {
+	select {
+	case l.busy <- struct{}{}:
+		defer func() { <-l.busy }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	for _, service := range l.services {
+		// Losing to another service is no failure: it has done the work.
+		if err := service(ctx); !errors.Is(err, ErrConflict) {
+			failures = errors.Join(failures, err)
+		}
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+	}
+	return failures
+}
+
+func (k *keeper) run(ctx context.Context) error {
+	err := k.debt.run(ctx)
+	if ctx.Err() != nil {
+		return err
+	}
+	return errors.Join(err, k.tidying.run(ctx))
 }
 
 // afterWrite starts the upkeep that a commit may have made due.
 func (t *Table) afterWrite(ctx context.Context) {
-	k := &t.keeper
 	switch t.opts.Maintenance {
 	case Inline:
-		t.automatically(ctx)
+		t.automatically(ctx, t.keeper.run)
 	case Background:
-		k.mu.Lock()
-		if k.wanted = true; k.round == nil {
-			k.round = make(chan struct{})
-			go t.keep()
-		}
-		k.mu.Unlock()
+		t.wake(&t.keeper.debt)
 	}
 }
 
 // beforeWrite waits for the round in progress if writers have outrun maintenance.
 func (t *Table) beforeWrite(ctx context.Context) {
-	if round := t.keeper.running(); round != nil && overdrawn(t.timeline.Known()) {
+	if round := t.keeper.debt.running(); round != nil && overdrawn(t.timeline.Known()) {
 		select {
 		case <-round:
 		case <-ctx.Done():
@@ -53,36 +93,46 @@ func (t *Table) beforeWrite(ctx context.Context) {
 	}
 }
 
-func (k *keeper) running() chan struct{} {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return k.round
+func (l *lane) running() chan struct{} {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.round
 }
 
-func (t *Table) keep() {
-	k := &t.keeper
-	for more := true; more; {
-		k.mu.Lock()
-		k.wanted = false
-		k.mu.Unlock()
-		t.automatically(t.life)
-		k.mu.Lock()
-		close(k.round)
-		if k.round, more = nil, k.wanted; more {
-			k.round = make(chan struct{})
-		}
-		k.mu.Unlock()
+func (t *Table) wake(l *lane) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.wanted = true; l.round == nil {
+		l.round = make(chan struct{})
+		go t.keep(l)
 	}
 }
 
-func (t *Table) automatically(ctx context.Context) {
+func (t *Table) keep(l *lane) {
+	for more := true; more; {
+		l.mu.Lock()
+		l.wanted = false
+		l.mu.Unlock()
+		if t.automatically(t.life, l.run); l.then != nil {
+			t.wake(l.then)
+		}
+		l.mu.Lock()
+		close(l.round)
+		if l.round, more = nil, l.wanted; more {
+			l.round = make(chan struct{})
+		}
+		l.mu.Unlock()
+	}
+}
+
+func (t *Table) automatically(ctx context.Context, round func(context.Context) error) {
 	ctx, leave, err := t.enter(ctx)
 	if err != nil {
 		return
 	}
 	err = func() (err error) {
 		defer parallel.Recover(&err)
-		return t.maintain(ctx)
+		return round(ctx)
 	}()
 	cancelled := ctx.Err() != nil
 	if leave(); err == nil || cancelled {
@@ -90,23 +140,23 @@ func (t *Table) automatically(ctx context.Context) {
 	}
 	failure := &MaintenanceError{err}
 	t.observer.log.WarnContext(ctx, "maintenance failed", "error", err)
-	if t.opts.OnMaintenanceError != nil {
-		t.opts.OnMaintenanceError(failure)
-		return
-	}
 	t.keeper.mu.Lock()
 	defer t.keeper.mu.Unlock()
-	if t.keeper.first == nil {
+	if t.opts.OnMaintenanceError != nil {
+		t.opts.OnMaintenanceError(failure)
+	} else if t.keeper.first == nil {
 		t.keeper.first = failure
 	}
 }
 
 // drain waits until no round is running or wanted.
 func (k *keeper) drain(ctx context.Context) {
-	for round := k.running(); round != nil && ctx.Err() == nil; round = k.running() {
-		select {
-		case <-round:
-		case <-ctx.Done():
+	for _, l := range []*lane{&k.debt, &k.tidying} {
+		for round := l.running(); round != nil && ctx.Err() == nil; round = l.running() {
+			select {
+			case <-round:
+			case <-ctx.Done():
+			}
 		}
 	}
 }

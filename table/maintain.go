@@ -2,7 +2,6 @@ package table
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/tarn-table/tarn/compaction"
@@ -18,29 +17,8 @@ func (t *Table) Maintain(ctx context.Context) error {
 		if _, err := t.timeline.Head(ctx); err != nil {
 			return err
 		}
-		return t.maintain(ctx)
+		return t.keeper.run(ctx)
 	})
-}
-
-// maintain makes no request unless the newest known state has work due.
-func (t *Table) maintain(ctx context.Context) error {
-	select {
-	case t.keeper.busy <- struct{}{}:
-		defer func() { <-t.keeper.busy }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	var failures error
-	for _, service := range []func(context.Context) error{t.mergeDueRuns, t.compactDue, t.resizeDue, t.cleanDue} {
-		// Losing to another service is no failure: it has done the work.
-		if err := service(ctx); !errors.Is(err, ErrConflict) {
-			failures = errors.Join(failures, err)
-		}
-		if ctx.Err() != nil {
-			return ctx.Err()
-		}
-	}
-	return failures
 }
 
 func (t *Table) compactDue(ctx context.Context) error {

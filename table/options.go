@@ -47,7 +47,7 @@ type Options struct {
 	// MaintenanceRate limits compaction to so many bytes of rows a second.
 	MaintenanceRate int64
 	// OnMaintenanceError is told of each failure of automatic upkeep as it
-	// happens. Without it, Close returns the first.
+	// happens, and must not call the Table. Without it, Close returns the first.
 	OnMaintenanceError func(error)
 
 	// Logger gets a record for each commit and retry. By default nothing is logged.

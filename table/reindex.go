@@ -26,7 +26,7 @@ func (t *Table) Reindex(ctx context.Context, name string) (Commit, error) {
 		return checkConfig(c)
 	}
 	rewrite, rebuild := &relayout{whole: true, configure: configure}, &indexBuild{}
-	return t.edit(ctx, "reindex", func(ctx context.Context, a *attempt) error {
+	return t.reshape(ctx, "reindex", func(ctx context.Context, a *attempt) error {
 		config := *a.base.Config
 		if err := configure(&config); err != nil {
 			return err

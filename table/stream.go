@@ -96,8 +96,9 @@ func (t *Table) NewStream(ctx context.Context, opts *StreamOptions) *Stream {
 	return s
 }
 
-// Write checks rows as Upsert does, and queues them. Rows may be nil, for progress
-// alone. An error here concerns only this write, unless the Stream has failed.
+// Write checks rows as Upsert does, and queues them in memory, up to a quarter of
+// the budget. Rows may be nil, for progress alone.
+// An error here concerns only this write, unless the Stream has failed.
 func (s *Stream) Write(ctx context.Context, rows array.RecordReader, opts *WriteOptions) (*Ack, error) {
 	w := &streamWrite{opts: orZero(opts), ack: &Ack{done: make(chan struct{})}}
 	w.opts.Progress = slices.Clone(w.opts.Progress)
@@ -142,6 +143,9 @@ func (w *streamWrite) read(ctx context.Context, t *Table, rows array.RecordReade
 		}
 		const columnBytes = 400
 		count, size = count+int64(b.Len), size+b.Size()+int64(columnBytes*len(b.Columns))
+		if size > t.budget.BufferBytes() {
+			return inputf("", "one write to a stream is at most a quarter of the memory budget: use Upsert")
+		}
 		return nil
 	})
 	if w.opts.Reject != nil {

@@ -101,7 +101,7 @@ func connect(ctx context.Context, location string, opts *Options, start func(*Ta
 			t.indexes[x.Name()] = x
 		}
 	}
-	t.keeper.busy = make(chan struct{}, 1)
+	t.keeper.init(t)
 	err = func() (err error) {
 		defer parallel.Recover(&err)
 		if t.observer, err = newObserver(t.location, t.opts); err != nil {
@@ -214,7 +214,13 @@ func (t *Table) layout(c *timeline.Config) *ops.Layout {
 }
 
 func (t *Table) sortOptions() ops.SortOptions {
-	return ops.SortOptions{Budget: t.budget, Workers: t.opts.Workers, Dir: t.opts.SpillDir}
+	var bytes, rows int64
+	for _, g := range t.timeline.Known().Groups {
+		if g.Base != nil {
+			bytes, rows = bytes+g.Base.Bytes, rows+g.Base.Rows
+		}
+	}
+	return ops.SortOptions{Budget: t.budget, Workers: t.opts.Workers, Dir: t.opts.SpillDir, StoredBytes: bytes / max(rows, 1)}
 }
 
 // readers returns how many reads to run at once. Remote ones mostly wait.

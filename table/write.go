@@ -235,7 +235,7 @@ func (t *Table) eachWindow(ctx context.Context, sorter *ops.Sorter, chunks []ops
 			return err
 		}
 		for from := 0; from < len(s.Picks); {
-			b, err := s.Window(ctx, t.opts.Workers, columns, from, 2*t.budget.WindowBytes())
+			b, err := s.Window(ctx, t.opts.Workers, columns, from, 2*t.budget.WindowBytes(), sorter.StoredBytes())
 			if err == nil {
 				err = visit(b)
 			}

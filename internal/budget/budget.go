@@ -15,15 +15,15 @@ import (
 // Buffers never wait, because their owner can spill instead. A task waits, but
 // holds nothing else of the task pool while it does, so none waits forever.
 type Budget struct {
-	total    int64
-	buffered atomic.Int64
-	tasks    *semaphore.Weighted
+	total           int64
+	buffered        atomic.Int64
+	tasks, services *semaphore.Weighted
 }
 
 // New returns a budget of so many bytes.
 func New(total int64) *Budget {
 	b := &Budget{total: total}
-	b.tasks = semaphore.NewWeighted(b.TaskBytes())
+	b.tasks, b.services = semaphore.NewWeighted(b.TaskBytes()), semaphore.NewWeighted(b.ServiceBytes())
 	return b
 }
 
@@ -35,6 +35,10 @@ func (b *Budget) BufferBytes() int64 { return b.total / 4 }
 
 // TaskBytes returns the size of the pool for running tasks.
 func (b *Budget) TaskBytes() int64 { return b.total / 3 }
+
+// ServiceBytes returns how much of the task pool all services together may hold.
+// They may sleep on it to keep to a rate, so the rest is left for writers.
+func (b *Budget) ServiceBytes() int64 { return b.TaskBytes() * 2 / 3 }
 
 // WindowBytes returns how much of a file group is held in memory at a time.
 func (b *Budget) WindowBytes() int64 { return min(b.total/64, 16<<20) }
@@ -61,4 +65,21 @@ func (b *Budget) Acquire(ctx context.Context, bytes int64) (release func(), err 
 		return nil, err
 	}
 	return func() { b.tasks.Release(bytes) }, nil
+}
+
+// AcquireForService is Acquire within the services' share.
+func (b *Budget) AcquireForService(ctx context.Context, bytes int64) (release func(), err error) {
+	bytes = min(bytes, b.ServiceBytes())
+	if err := b.services.Acquire(ctx, bytes); err != nil {
+		return nil, err
+	}
+	releaseTask, err := b.Acquire(ctx, bytes)
+	if err != nil {
+		b.services.Release(bytes)
+		return nil, err
+	}
+	return func() {
+		releaseTask()
+		b.services.Release(bytes)
+	}, nil
 }

@@ -57,9 +57,9 @@ func (s *Sequence) keep(rows []int32) {
 }
 
 // Window copies the given columns of the operations from from on: about so
-// many bytes of them, and all of each key's.
-func (s *Sequence) Window(ctx context.Context, workers int, positions []int, from int, bytes int64) (*Batch, error) {
-	to := s.End(int(min(int64(from)+bytes/(s.RowBytes()+sortBytes), int64(len(s.Picks)-1))))
+// many bytes of them, counting each as at least rowBytes, and all of each key's.
+func (s *Sequence) Window(ctx context.Context, workers int, positions []int, from int, bytes, rowBytes int64) (*Batch, error) {
+	to := s.End(int(min(int64(from)+bytes/(max(s.RowBytes(), rowBytes)+sortBytes), int64(len(s.Picks)-1))))
 	b, err := s.Gather(ctx, workers, positions, from, to)
 	b.Keys = s.Keys.Slice(from, to)
 	return b, err

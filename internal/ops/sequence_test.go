@@ -56,7 +56,7 @@ func TestAWindowHasAllOfEachKey(t *testing.T) {
 	s := ops.Sort(l, []*ops.Batch{opstest.Batch(t, l, entries...)})
 	var got []entry
 	for len(got) < len(entries) {
-		window, err := s.Window(t.Context(), 1, l.All, len(got), 1)
+		window, err := s.Window(t.Context(), 1, l.All, len(got), 1, 0)
 		if err != nil || window.Len != min(7, len(entries)-len(got)) {
 			t.Fatalf("a window of %d rows after %d: %v", window.Len, len(got), err)
 		}

@@ -31,6 +31,9 @@ type SortOptions struct {
 	// Order, if set, gives the bytes by which rows are cut into chunks, in place
 	// of their keys. It must give the same for rows of one key.
 	Order func(*Batch) (keys.List, error)
+	// StoredBytes is the size of the stored row that may be fetched for each key,
+	// however narrow the input is.
+	StoredBytes int64
 	// KeepAll turns off the dropping of operations that make no difference.
 	KeepAll bool
 }
@@ -83,6 +86,21 @@ func NewSorter(opts SortOptions) *Sorter {
 	return s
 }
 
+// scratch returns the memory that processing a batch takes, apart from its own.
+func (s *Sorter) scratch(b *Batch, order keys.List) int64 {
+	size := int64(sortBytes*b.Len + 2*order.Size())
+	for _, at := range b.Layout.Partition {
+		// A row that may move is fetched, put in order and replayed.
+		if at >= 0 && b.Columns[at] != nil && b.Layout.Moving.Has(b.Layout.Schema.ID(at)) {
+			return size + 3*max(s.opts.StoredBytes*int64(b.Len)-b.Size(), 0)
+		}
+	}
+	return size
+}
+
+// StoredBytes returns that of the options.
+func (s *Sorter) StoredBytes() int64 { return s.opts.StoredBytes }
+
 // Spilled reports whether the input has outgrown memory.
 func (s *Sorter) Spilled() bool { return len(s.runs) > 0 }
 
@@ -91,7 +109,7 @@ func (s *Sorter) Spilled() bool { return len(s.runs) > 0 }
 func (s *Sorter) Add(ctx context.Context, b *Batch, release func()) error {
 	h := held{b, b.Size() + int64(b.Keys.Size()+b.Ops.Size()+columnBytes*len(b.Columns)), release}
 	// What stays in memory is one chunk, so narrow rows count by its scratch space.
-	h.bytes = max(h.bytes, int64(sortBytes*b.Len+2*b.Keys.Size())*3/4)
+	h.bytes = max(h.bytes, s.scratch(b, b.Keys)*3/4)
 	if release == nil {
 		h.release = func() {}
 	}
@@ -188,7 +206,7 @@ func (s *Sorter) Finish(ctx context.Context) ([]Chunk, error) {
 		var whole Chunk
 		for _, h := range s.pending {
 			whole.Bytes += h.Size()
-			whole.Memory += int64(sortBytes*h.Len + 2*h.Keys.Size())
+			whole.Memory += s.scratch(h.Batch, h.Keys)
 		}
 		whole.Memory += 2 * min(whole.Bytes, s.opts.Budget.WindowBytes())
 		return []Chunk{whole}, nil

@@ -59,7 +59,7 @@ func (s *Sorter) writeRun(ctx context.Context, out *run, l *Layout, batches []*B
 		b := &block{
 			length: int64(len(image)), crc: crc32.ChecksumIEEE(image), layout: l, columns: present, uniform: part.Uniform, rows: part.Len,
 			first: bytes.Clone(order.At(0)), last: bytes.Clone(order.At(part.Len - 1)),
-			bytes: part.Size(), memory: int64(len(image) + sortBytes*part.Len + 2*order.Size()),
+			bytes: part.Size(), memory: int64(len(image)) + s.scratch(part, order),
 		}
 		if b.offset, err = s.spill.append(image); err != nil {
 			return err
