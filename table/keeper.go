@@ -1,6 +1,7 @@
 package table
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -54,15 +55,15 @@ func (l *lane) run(ctx context.Context) (failures error) {
 		return ctx.Err()
 	}
 	for _, service := range l.services {
+		if ctx.Err() != nil {
+			break
+		}
 		// Losing to another service is no failure: it has done the work.
 		if err := service(ctx); !errors.Is(err, ErrConflict) {
 			failures = errors.Join(failures, err)
 		}
-		if ctx.Err() != nil {
-			return ctx.Err()
-		}
 	}
-	return failures
+	return cmp.Or(ctx.Err(), failures)
 }
 
 func (k *keeper) run(ctx context.Context) error {
