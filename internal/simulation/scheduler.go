@@ -61,6 +61,8 @@ func (s *scheduler) await(r *request) error {
 
 func (s *scheduler) run() {
 	for ; ; s.step++ {
+		// The actor that was just served draws from the same source.
+		synctest.Wait()
 		// Odd lengths keep two goroutines' timers from firing at one instant.
 		time.Sleep(time.Duration(1 + s.rand.IntN(2_000_000)))
 		synctest.Wait()
