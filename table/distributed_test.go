@@ -230,7 +230,7 @@ func TestTasksNeitherScatterNorOverfillGroups(t *testing.T) {
 				t.Errorf("after write %d a file has %d rows", i, file.Rows)
 			}
 		}
-		if groups := f.snapshot().Info().Groups; int(groups) > 2*rows/rowsInGroup+1 || f.rerun.Load() > 0 {
+		if groups := f.snapshot().Info().Groups; groups > 2*rows/rowsInGroup+1 || f.rerun.Load() > 0 {
 			t.Errorf("%d rows lie in %d groups, and %d tasks ran again", rows, groups, f.rerun.Load())
 		}
 	}

@@ -48,7 +48,7 @@ func manyFields(n int) (fields []arrow.Field) {
 }
 
 func nestedField(depth int) arrow.Field {
-	var t arrow.DataType = arrow.PrimitiveTypes.Int8
+	t := arrow.PrimitiveTypes.Int8
 	for range depth {
 		t = arrow.ListOf(t)
 	}
