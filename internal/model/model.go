@@ -177,7 +177,7 @@ func (m *Model) put(row record, has []int, replace bool) {
 	key := m.keyOf(row)
 	old, exists := m.rows[key]
 	if !exists || replace {
-		m.rows[key] = stored{row: row}
+		m.rows[key] = stored{row: slices.Clone(row)} // a write that is sent twice wins twice
 		return
 	}
 	wins := make([]bool, len(m.groups))
