@@ -69,7 +69,7 @@ func (f fixture) checkNoLeftovers() {
 	f.must(err)
 	info := f.snapshot().Info()
 	files := slices.DeleteFunc(bucket.Objects.Names(), func(name string) bool { return !strings.HasSuffix(name, ".parquet") })
-	f.equal("files after cleaning", len(files), int(info.Bases+info.Folds+info.Logs))
+	f.equal("files after cleaning", len(files), info.Bases+info.Folds+info.Logs)
 }
 
 func TestDuplicatedAndAbandonedBundlesChangeNothing(t *testing.T) {
@@ -164,7 +164,7 @@ func TestEachWindowOfAStreamIsOneCommitInOrder(t *testing.T) {
 		f.equal("puts, offsets and watermark", got, [][4]int64{{23, 2, 1, 1000}, {27, 4, 3, 2000}, {15, 4, 5, 3000}, {17, 4, 7, 4000}})
 		f.equal("rows", f.rounds(), map[int64]int{7: 17})
 		f.equal("upserts", f.upserts(), 4)
-		f.equal("logs", int(f.snapshot().Info().Logs), 0)
+		f.equal("logs", f.snapshot().Info().Logs, 0)
 	}
 }
 
