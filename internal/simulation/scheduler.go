@@ -66,8 +66,10 @@ func (s *scheduler) run() {
 		// Odd lengths keep two goroutines' timers from firing at one instant.
 		time.Sleep(time.Duration(1 + s.rand.IntN(2_000_000)))
 		synctest.Wait()
+		s.mu.Lock()
 		slices.SortFunc(s.arrivals, func(a, b *request) int { return cmp.Or(cmp.Compare(a.caller, b.caller), cmp.Compare(a.what, b.what)) })
 		s.waiting, s.arrivals = append(s.waiting, s.arrivals...), nil
+		s.mu.Unlock()
 		if len(s.waiting) == 0 && s.actors.Load() == 0 {
 			return
 		}
