@@ -13,6 +13,7 @@ import (
 	"github.com/tarn-table/tarn/compaction"
 	"github.com/tarn-table/tarn/filegroup"
 	"github.com/tarn-table/tarn/internal/parallel"
+	"github.com/tarn-table/tarn/internal/schema"
 	"github.com/tarn-table/tarn/timeline"
 )
 
@@ -207,6 +208,9 @@ type commitCompaction struct {
 	// always compacts every new group, however small.
 	always  bool
 	results []*compaction.Result
+	// schema is what the results were written under. After a lost race, a column
+	// that this transaction adds may have another id, and its old one another type.
+	schema *schema.Schema
 }
 
 // compactionTries is how often a write compacts before it commits its logs alone.
@@ -214,9 +218,10 @@ const compactionTries = 3
 
 func (c *commitCompaction) apply(ctx context.Context, a *attempt) error {
 	config := a.draft.Config
-	if a.fresh {
+	if a.fresh || c.schema != nil && !c.schema.Equal(config.Schema) {
 		c.results = nil
 	}
+	c.schema = config.Schema
 	if len(a.change.Written) == 0 || !config.CopyOnWrite && !c.always && len(a.draft.Groups) == len(a.base.Groups) && !a.change.Bulk {
 		return nil
 	}
