@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -40,6 +41,31 @@ func (s *Snapshot) Changes(ctx context.Context, opts *ChangeOptions) (*Rows, err
 		return nil, err
 	}
 	return d.changes(ctx), nil
+}
+
+func (s *Snapshot) differ(ctx context.Context, opts ChangeOptions) (*differ, error) {
+	if opts.After > s.Number() {
+		return nil, fmt.Errorf("%w: the changes cannot start after commit %d and end at %d", ErrNoCommit, opts.After, s.Number())
+	}
+	from, err := s.table.timeline.At(ctx, opts.After)
+	if err != nil {
+		return nil, err
+	}
+	return s.table.newDiffer(from, s.state, opts)
+}
+
+func (d *differ) changes(ctx context.Context) *Rows {
+	t := d.table
+	return t.produce(ctx, "changes", d.output, ScanStats{}, func(ctx context.Context, f *feed) error {
+		err := d.run(ctx, func(c changed) error {
+			batch, err := d.record(c)
+			if err != nil {
+				return err
+			}
+			return f.send(ctx, batch)
+		})
+		return t.explain(ctx, d.to.Number, t.explain(ctx, d.from.Number, err))
+	})
 }
 
 // differ finds the changes between two states.

@@ -254,3 +254,5 @@ func (c *commitCompaction) due(a *attempt) []filegroup.Slice {
 		return written == 0 || !config.CopyOnWrite && !large
 	})
 }
+
+var compactionOperations = [...]string{compaction.MergeLogs: "merge-logs", compaction.Fold: "fold", compaction.Full: "compact"}

@@ -197,7 +197,7 @@ func TestAPathInAScanTaskCannotLeadOutside(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	plan, err := s.Plan(ctx, nil)
+	plan, err := s.PlanScan(ctx, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -19,9 +19,9 @@ type PlanOptions struct {
 	// Token names the work, for an engine that may plan it more than once: of the
 	// plans with one Token, only one commits. See WriteCommitOptions.Since.
 	Token string
-	// Hold is how long cleaning must spare the plan's files; by default a day. It
+	// PinTTL is how long cleaning must spare the plan's files; by default a day. It
 	// takes a pin, which the commit removes. If negative there is no pin.
-	Hold time.Duration
+	PinTTL time.Duration
 }
 
 // planned is a transaction whose tasks run in other processes.
@@ -57,11 +57,11 @@ func (t *Table) beginPlan(ctx context.Context, opts PlanOptions) (planned, *time
 	if opts.Token != "" {
 		x.commit.ID = fmt.Sprintf("%d-%x", head.Number, xxh3.HashString128(opts.Token).Bytes())
 	}
-	if opts.Hold == 0 {
-		opts.Hold = defaultHold
+	if opts.PinTTL == 0 {
+		opts.PinTTL = defaultHold
 	}
-	if opts.Hold > 0 {
-		if err := x.pin(ctx, holdPrefix, Pin{Hold: true}, opts.Hold); err != nil {
+	if opts.PinTTL > 0 {
+		if err := x.pin(ctx, holdPrefix, Pin{Hold: true}, opts.PinTTL); err != nil {
 			return planned{}, nil, err
 		}
 	}

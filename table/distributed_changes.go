@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"fmt"
 	"slices"
 
 	"github.com/tarn-table/tarn/filegroup"
@@ -176,29 +175,4 @@ func (t *Table) RunChanges(ctx context.Context, task ChangeTask) (*Rows, error) 
 		d.owns = func(key []byte) bool { return keys.Bucket(keys.Hash(key), c.Count) == c.Index }
 	}
 	return d.changes(ctx), nil
-}
-
-func (s *Snapshot) differ(ctx context.Context, opts ChangeOptions) (*differ, error) {
-	if opts.After > s.Number() {
-		return nil, fmt.Errorf("%w: the changes cannot start after commit %d and end at %d", ErrNoCommit, opts.After, s.Number())
-	}
-	from, err := s.table.timeline.At(ctx, opts.After)
-	if err != nil {
-		return nil, err
-	}
-	return s.table.newDiffer(from, s.state, opts)
-}
-
-func (d *differ) changes(ctx context.Context) *Rows {
-	t := d.table
-	return t.produce(ctx, "changes", d.output, ScanStats{}, func(ctx context.Context, f *feed) error {
-		err := d.run(ctx, func(c changed) error {
-			batch, err := d.record(c)
-			if err != nil {
-				return err
-			}
-			return f.send(ctx, batch)
-		})
-		return t.explain(ctx, d.to.Number, t.explain(ctx, d.from.Number, err))
-	})
 }

@@ -125,7 +125,7 @@ func (t *Table) PlanCompaction(ctx context.Context, opts *CompactionPlanOptions)
 			return nil, err
 		}
 		if len(work) == 0 {
-			o.Hold = -1
+			o.PinTTL = -1
 		}
 		// Tasks skip what has changed between the two states, and the commit checks.
 		begun, state, err := t.beginPlan(ctx, o.PlanOptions)
@@ -158,7 +158,7 @@ func (t *Table) RunCompaction(ctx context.Context, task CompactionTask) (Compact
 		}
 		from := &timeline.State{Number: c.Begun, Config: c.Config}
 		a := &attempt{transaction: &transaction{table: t, names: timeline.NewNamer(from, t.opts.random())}, draft: from}
-		results, err := t.newCompactor(CompactOptions{BytesPerSecond: t.opts.MaintenanceRate}).run(ctx, a, []compaction.Task{c.Work}, false)
+		results, err := t.newCompactor(CompactOptions{BytesPerSecond: t.opts.MaintenanceBytesPerSecond}).run(ctx, a, []compaction.Task{c.Work}, false)
 		if err != nil {
 			a.names.Discard(ctx, t.store, nil)
 			return CompactionResult{}, t.explain(ctx, c.Begun, err)
@@ -196,5 +196,3 @@ func (t *Table) CommitCompaction(ctx context.Context, plan *CompactionPlan, resu
 		return commit, err
 	})
 }
-
-var compactionOperations = [...]string{compaction.MergeLogs: "merge-logs", compaction.Fold: "fold", compaction.Full: "compact"}

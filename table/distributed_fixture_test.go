@@ -96,7 +96,7 @@ func (f *fleet) plan(opts table.WritePlanOptions, batches ...arrow.RecordBatch) 
 	f.Helper()
 	var all table.WriteSample
 	for _, batch := range batches {
-		sample, err := f.worker().SampleWrite(f.ctx, table.Batches(batch), opts.Input, nil)
+		sample, err := f.worker().SampleWrite(f.ctx, table.Batches(batch), &table.SampleOptions{Input: opts.Input})
 		f.ok(err)
 		all.Merge(overWire(f, sample))
 	}

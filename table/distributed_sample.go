@@ -51,16 +51,23 @@ type sample struct {
 	Evolutions [][]byte `json:"evolutions,omitempty"`
 }
 
-// SampleWrite checks rows and summarises them for [Table.PlanWrite]. A row that
-// cannot be accepted is passed to reject, as in WriteOptions.
-func (t *Table) SampleWrite(ctx context.Context, rows array.RecordReader, opts InputOptions, reject func(Rejected) error) (WriteSample, error) {
+// SampleOptions configures one call of [Table.SampleWrite].
+type SampleOptions struct {
+	Input InputOptions
+	// Reject is as in WriteOptions.
+	Reject func(Rejected) error
+}
+
+// SampleWrite checks rows and summarises them for [Table.PlanWrite].
+func (t *Table) SampleWrite(ctx context.Context, rows array.RecordReader, opts *SampleOptions) (WriteSample, error) {
+	o := orZero(opts)
 	return call(ctx, t, "sample", func(ctx context.Context) (WriteSample, error) {
 		head, err := t.timeline.Head(ctx)
 		if err != nil {
 			return WriteSample{}, err
 		}
 		s := sample{Volumes: volumes{}}
-		in := opts.intake(t.layout(head.Config), reject)
+		in := o.Input.intake(t.layout(head.Config), o.Reject)
 		var evolutions []*arrow.Schema
 		in.evolved = func(input *arrow.Schema, _ *ops.Layout) { evolutions = append(evolutions, input) }
 		err = in.read(ctx, rows, func(b *ops.Batch, _ arrow.RecordBatch) error { return s.add(b, t.opts.random()) })

@@ -114,7 +114,7 @@ func TestLeftoversOfPlansAreRemoved(t *testing.T) {
 func TestUnpinnedPlanCannotCommitAfterCleaning(t *testing.T) {
 	f := newFleet(t, parcelSpec(t, nil), 1)
 	batch := parcels(10, 0, idsFrom(0, 1))
-	plan := f.plan(table.WritePlanOptions{PlanOptions: table.PlanOptions{Hold: -1}}, batch)
+	plan := f.plan(table.WritePlanOptions{PlanOptions: table.PlanOptions{PinTTL: -1}}, batch)
 	results := f.run(plan, batch)
 	f.clean()
 	if _, err := f.coordinator.CommitWrite(f.ctx, plan, results, nil); !errors.Is(err, table.ErrExpired) {

@@ -28,7 +28,7 @@ func (t *Table) compactDue(ctx context.Context) error {
 	}
 	// Services that race then mostly start on different groups.
 	first := t.opts.random() % uint64(len(tasks))
-	_, err = t.newCompactor(CompactOptions{BytesPerSecond: t.opts.MaintenanceRate}).commit(ctx, slices.Concat(tasks[first:], tasks[:first]))
+	_, err = t.newCompactor(CompactOptions{BytesPerSecond: t.opts.MaintenanceBytesPerSecond}).commit(ctx, slices.Concat(tasks[first:], tasks[:first]))
 	return err
 }
 

@@ -44,8 +44,8 @@ type Options struct {
 	Maintenance Maintenance
 	// Strategy chooses what to compact; by default, compaction.Default().
 	Strategy compaction.Strategy
-	// MaintenanceRate limits compaction to so many bytes of rows a second.
-	MaintenanceRate int64
+	// MaintenanceBytesPerSecond limits compaction to so many bytes of rows a second.
+	MaintenanceBytesPerSecond int64
 	// OnMaintenanceError is told of each failure of automatic upkeep as it
 	// happens, and must not call the Table. Without it, Close returns the first.
 	OnMaintenanceError func(error)

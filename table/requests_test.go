@@ -86,7 +86,7 @@ func TestPlanOpensNoDataFile(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, where := range []table.Filter{{}, table.Gt("weight", 30), table.Eq("port", "port 3"), table.Eq("id", crateID(5))} {
-		if plan, err := s.Plan(ctx, &table.ScanOptions{Where: where}); err != nil || len(plan.Tasks) == 0 {
+		if plan, err := s.PlanScan(ctx, &table.ScanOptions{Where: where}); err != nil || len(plan.Tasks) == 0 {
 			t.Errorf("the plan for %v is %v, %v", where, plan, err)
 		}
 	}

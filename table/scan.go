@@ -101,9 +101,9 @@ func (s *Snapshot) Scan(ctx context.Context, opts *ScanOptions) (*Rows, error) {
 	return scan.rows(ctx, s.Number(), parts, stats), nil
 }
 
-// Plan cuts a scan into tasks. It lists no folder, and opens no data file
+// PlanScan cuts a scan into tasks. It lists no folder, and opens no data file
 // unless a bloom index must confirm the keys that a filter names.
-func (s *Snapshot) Plan(ctx context.Context, opts *ScanOptions) (*ScanPlan, error) {
+func (s *Snapshot) PlanScan(ctx context.Context, opts *ScanOptions) (*ScanPlan, error) {
 	o := orZero(opts)
 	scan, parts, stats, err := s.plan(ctx, o)
 	if err != nil {

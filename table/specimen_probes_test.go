@@ -106,7 +106,7 @@ var upsertProbe = txProbe("upsert", func(ctx context.Context, tx *table.Tx) erro
 var writeProbes = []probe{
 	upsertProbe,
 	writeProbe("held upsert", func(ctx context.Context, tbl *table.Table) error {
-		tx, err := tbl.Begin(ctx, &table.TxOptions{Hold: time.Hour})
+		tx, err := tbl.Begin(ctx, &table.TxOptions{PinTTL: time.Hour})
 		if err != nil {
 			return err
 		}

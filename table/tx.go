@@ -50,9 +50,9 @@ func (stepFunc) close()                                      {}
 
 // TxOptions configures a transaction.
 type TxOptions struct {
-	// Hold pins the table against cleaning while Commit runs, for at most so long.
+	// PinTTL pins the table against cleaning while Commit runs, for at most so long.
 	// It spares a long load on a table with a short Retention from starting over.
-	Hold time.Duration
+	PinTTL time.Duration
 }
 
 // WriteOptions configures an upsert or a delete.
@@ -84,7 +84,7 @@ func (t *Table) Begin(ctx context.Context, opts *TxOptions) (*Tx, error) {
 			return nil, err
 		}
 		tx := &Tx{x: t.newTransaction(""), begun: head, layout: t.layout(head.Config)}
-		tx.x.hold = orZero(opts).Hold
+		tx.x.hold = orZero(opts).PinTTL
 		return tx, nil
 	})
 }

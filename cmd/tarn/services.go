@@ -145,7 +145,7 @@ func (a *app) maintainCommand() *cobra.Command {
 		}
 	})
 	parsedFlag(c.Flags(), &every, parseDuration, "every", "repeat until stopped, with this `DURATION` between rounds")
-	rateFlag(c, &a.options.MaintenanceRate)
+	rateFlag(c, &a.options.MaintenanceBytesPerSecond)
 	return c
 }
 

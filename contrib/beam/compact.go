@@ -33,8 +33,8 @@ type CompactOptions struct {
 	Strategy func() compaction.Strategy
 	// Workers is how many the runner has. Each gets a few tasks.
 	Workers int
-	// Hold is as in WriteOptions.
-	Hold time.Duration
+	// PinTTL is as in WriteOptions.
+	PinTTL time.Duration
 	// After, if set, makes the compaction run once for each window of a collection,
 	// such as a write's Commits, when that window is complete.
 	After beam.PCollection
@@ -44,7 +44,7 @@ type compactSettings struct {
 	Action   compaction.Action
 	Strategy maker[compaction.Strategy]
 	Workers  int
-	Hold     time.Duration
+	PinTTL   time.Duration
 	Name     string
 }
 
@@ -57,7 +57,7 @@ func Compact(ctx context.Context, s beam.Scope, t *Table, opts *CompactOptions) 
 	if opts.Action < 0 || opts.Action > compaction.Full || opts.Action != 0 && opts.Strategy != nil {
 		return beam.PCollection{}, errors.New("a compaction takes one of the actions of package compaction, or a strategy")
 	}
-	settings := compactSettings{cmp.Or(opts.Action, compaction.Full), makerOf(opts.Strategy), opts.Workers, opts.Hold, rand.Text()}
+	settings := compactSettings{cmp.Or(opts.Action, compaction.Full), makerOf(opts.Strategy), opts.Workers, opts.PinTTL, rand.Text()}
 	if _, err := settings.Strategy.make(); err != nil {
 		return beam.PCollection{}, err
 	}
@@ -121,7 +121,7 @@ func (f *planCompactionFn) ProcessElement(ctx context.Context, window beam.Windo
 		strategy = compaction.All(settings.Action)
 	}
 	opts := &table.CompactionPlanOptions{
-		PlanOptions: table.PlanOptions{Token: fmt.Sprint(settings.Name, " ", window.MaxTimestamp().Milliseconds()), Hold: settings.Hold},
+		PlanOptions: table.PlanOptions{Token: fmt.Sprint(settings.Name, " ", window.MaxTimestamp().Milliseconds()), PinTTL: settings.PinTTL},
 		Strategy:    strategy, Workers: settings.Workers,
 	}
 	plan, err := f.w.table.PlanCompaction(ctx, opts)

@@ -17,7 +17,7 @@ func init() {
 // Scan reads a snapshot of t as a collection of [Batch]. It plans at once, so every
 // worker and retry reads that snapshot. Pin it if the job may outlast its retention.
 func Scan(ctx context.Context, s beam.Scope, t *Table, snapshot *table.Snapshot, opts *table.ScanOptions) (beam.PCollection, error) {
-	plan, err := snapshot.Plan(ctx, opts)
+	plan, err := snapshot.PlanScan(ctx, opts)
 	if err != nil {
 		return beam.PCollection{}, err
 	}

@@ -82,7 +82,7 @@ func (f *sampleFn) ProcessElement(ctx context.Context, b Batch) (s summary, err 
 		s.offsets = map[string]int64{b.Source: b.Offset}
 	}
 	s.batches = 1
-	s.sample, err = f.w.table.SampleWrite(ctx, rows, f.w.settings.Input, reject)
+	s.sample, err = f.w.table.SampleWrite(ctx, rows, &table.SampleOptions{Input: f.w.settings.Input, Reject: reject})
 	return s, err
 }
 
@@ -96,7 +96,7 @@ func (f *planFn) Setup(ctx context.Context) error { return f.w.setUp(ctx, f.Job)
 func (f *planFn) ProcessElement(ctx context.Context, window beam.Window, s summary, plans func([]byte)) error {
 	settings, end := f.w.settings, window.MaxTimestamp().Milliseconds()
 	plan, err := f.w.table.PlanWrite(ctx, s.sample, &table.WritePlanOptions{
-		PlanOptions: table.PlanOptions{Token: fmt.Sprint(settings.Name, " ", end), Hold: settings.Hold},
+		PlanOptions: table.PlanOptions{Token: fmt.Sprint(settings.Name, " ", end), PinTTL: settings.PinTTL},
 		Input:       settings.Input, Tasks: settings.Tasks,
 	})
 	if err != nil {

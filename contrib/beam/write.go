@@ -23,9 +23,9 @@ type WriteOptions struct {
 	// Tasks is the most tasks that a commit is cut into: a few times the workers'
 	// number is good. By default there is one for each file group's worth of input.
 	Tasks int
-	// Hold is the longest that one commit may take, from its plan on, with cleaning
+	// PinTTL is the longest that one commit may take, from its plan on, with cleaning
 	// held off; by default a day. If negative, cleaning is not held off.
-	Hold time.Duration
+	PinTTL time.Duration
 	// KeepRejected passes on the rows that the table cannot accept, in place of
 	// failing the job.
 	KeepRejected bool
@@ -81,7 +81,7 @@ func Delete(ctx context.Context, s beam.Scope, t *Table, keys beam.PCollection, 
 type writeSettings struct {
 	Input        table.InputOptions
 	Tasks        int
-	Hold         time.Duration
+	PinTTL       time.Duration
 	KeepRejected bool
 	Progress     []progress
 	Watermark    bool
@@ -132,7 +132,7 @@ func newWriter(ctx context.Context, t *Table, batches beam.PCollection, opts *Wr
 	}
 	settings := writeSettings{
 		Input: table.InputOptions{Delete: deleting, Evolve: opts.Evolve, Replace: opts.Replace},
-		Tasks: opts.Tasks, Hold: opts.Hold, KeepRejected: opts.KeepRejected, Watermark: opts.Watermark, Sources: opts.Sources,
+		Tasks: opts.Tasks, PinTTL: opts.PinTTL, KeepRejected: opts.KeepRejected, Watermark: opts.Watermark, Sources: opts.Sources,
 		Name: rand.Text(), Since: newest.Number(),
 	}
 	for _, p := range opts.Progress {

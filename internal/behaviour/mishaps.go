@@ -79,7 +79,7 @@ var mishapTests = []test{
 	{"an update that keeps losing is a conflict", defaults, func(f *fixture) {
 		f.create()
 		f.write("k@1")
-		tx, err := f.open().Begin(f.ctx, &table.TxOptions{Hold: time.Hour})
+		tx, err := f.open().Begin(f.ctx, &table.TxOptions{PinTTL: time.Hour})
 		check(f, err)
 		check(f, tx.UpdateWhere(f.ctx, table.Filter{}, map[string]any{"a": 1}))
 		f.atEachLog(func() { f.write("k@1 b=2") })

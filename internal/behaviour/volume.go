@@ -78,7 +78,7 @@ func largeGroupInParts(f *fixture) {
 	f.upsert(table.Structs(items(loaded-added, loaded+added, 2)))
 
 	f.table = f.open(func(o *table.Options) { o.Workers = 4 })
-	plan, err := f.snapshot().Plan(f.ctx, nil)
+	plan, err := f.snapshot().PlanScan(f.ctx, nil)
 	check(f, err)
 	equal(f, "one group has several tasks", plan.Stats.Groups == 1 && len(plan.Tasks) > 1, true)
 	versions := make([]int64, len(rows))

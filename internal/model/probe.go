@@ -49,7 +49,7 @@ func (g *Generator) projection(m *Model) (shown columns) {
 }
 
 func scanByTasks(ctx context.Context, t *table.Table, s *table.Snapshot, opts *table.ScanOptions) (batches []arrow.RecordBatch, _ error) {
-	plan, err := s.Plan(ctx, opts)
+	plan, err := s.PlanScan(ctx, opts)
 	if err != nil {
 		return nil, err
 	}

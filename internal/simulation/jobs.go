@@ -64,7 +64,7 @@ func (a *actor) write() *job {
 	j := jobOf(a.generator.Write(m), isInput)
 	if a.chance(8) {
 		j.run = func(ctx context.Context, t *table.Table) (table.Commit, error) {
-			tx, err := t.Begin(ctx, &table.TxOptions{Hold: time.Minute})
+			tx, err := t.Begin(ctx, &table.TxOptions{PinTTL: time.Minute})
 			if err != nil {
 				return table.Commit{}, err
 			}

@@ -45,7 +45,7 @@ func measureSkew(ctx context.Context, location string, rows int64) error {
 		evenRanges[min(ids[i]*tasks/(10*rows), tasks-1)]++
 	}
 	batches := cut(shape.Rows(ids, 1))
-	sample, err := t.SampleWrite(ctx, table.Batches(batches...), table.InputOptions{}, nil)
+	sample, err := t.SampleWrite(ctx, table.Batches(batches...), nil)
 	if err != nil {
 		return err
 	}
@@ -98,7 +98,7 @@ func measureCoordinator(ctx context.Context, location string, groups int64) erro
 		return err
 	}
 	batches := shape.Chunks(0, span*groups)
-	sample, err := worker.SampleWrite(ctx, table.Batches(batches...), table.InputOptions{}, nil)
+	sample, err := worker.SampleWrite(ctx, table.Batches(batches...), nil)
 	if err != nil {
 		return err
 	}
