@@ -1,9 +1,15 @@
 package tarn
 
 import (
+	"go/ast"
+	"go/doc"
+	"go/parser"
+	"go/token"
+	"go/types"
 	"io/fs"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -58,6 +64,44 @@ func TestTheLibraryLinksNoCloudSDK(t *testing.T) {
 	for _, path := range list(t, "-deps", "./table") {
 		if sdk.MatchString(path) {
 			t.Errorf("package table depends on %s", path)
+		}
+	}
+}
+
+// A caller can name every type that it meets in the packages meant for callers.
+// Where one is defined in an internal package, an alias gives it a public name.
+func TestPublicSignaturesNameNoInternalType(t *testing.T) {
+	for _, dir := range []string{"table", "index", "index/indextest"} {
+		names, _ := filepath.Glob(dir + "/*.go")
+		for _, name := range slices.DeleteFunc(names, func(name string) bool { return strings.HasSuffix(name, "_test.go") }) {
+			files := token.NewFileSet()
+			file, err := parser.ParseFile(files, name, nil, parser.SkipObjectResolution)
+			if err != nil {
+				t.Fatal(err)
+			}
+			internal := map[string]bool{}
+			for _, spec := range file.Imports {
+				internal[path.Base(strings.Trim(spec.Path.Value, `"`))] = strings.Contains(spec.Path.Value, "/internal/")
+			}
+			// This strips the file of function bodies and of all that is unexported.
+			if _, err := doc.NewFromFiles(files, []*ast.File{file}, dir); err != nil {
+				t.Fatal(err)
+			}
+			ast.Inspect(file, func(n ast.Node) bool {
+				switch n := n.(type) {
+				case *ast.ValueSpec:
+					return false
+				case *ast.TypeSpec:
+					return !n.Assign.IsValid()
+				case *ast.FuncDecl:
+					return n.Recv == nil || ast.IsExported(strings.TrimLeft(types.ExprString(n.Recv.List[0].Type), "*"))
+				case *ast.SelectorExpr:
+					if internal[types.ExprString(n.X)] {
+						t.Errorf("%s exports %s", files.Position(n.Pos()), types.ExprString(n))
+					}
+				}
+				return true
+			})
 		}
 	}
 }

@@ -102,14 +102,17 @@ func (t *largeTable) save() {
 	saveJSON(place(t.folder, "notes.json"), t.notes)
 }
 
-func (t *largeTable) offset(source string) int64 { return t.snapshot().Sources()[source].Offset }
+func (t *largeTable) offset(source string) int64 {
+	offset, _ := t.snapshot().Source(source).Offset.Get()
+	return offset
+}
 
 func advance(source string, offset int64) *table.WriteOptions {
 	return &table.WriteOptions{Progress: []table.Progress{{Source: source, Offset: table.Set(offset)}}}
 }
 
 func (t *largeTable) dropHistory() {
-	must(t.Clean(t.ctx, &table.CleanOptions{Retain: &shortHistory}))
+	must(t.Clean(t.ctx, &table.CleanOptions{Retain: shortHistory}))
 }
 
 func (t *largeTable) report(format string, args ...any) {

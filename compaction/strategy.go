@@ -9,6 +9,10 @@
 // strategies here, which compose:
 //
 //	compaction.WithBudget(10<<30, compaction.RecentPartitions(2, compaction.Default()))
+//
+// Pass one as table.Options.Strategy, or write your own with [Each]. [Plan],
+// [Executor] and [Apply] are how package table carries the choices out. They are
+// part of the engine, and may change in any release.
 package compaction
 
 import (

@@ -2,7 +2,6 @@ package filegroup
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/tarn-table/tarn/internal/failure"
@@ -150,10 +149,8 @@ func (s *source) isLog() bool {
 func (s *source) use(ctx context.Context, do func(storage.Reader) error) (err error) {
 	store := s.owner.files.store
 	if s.reader == nil {
-		if s.reader, err = store.Open(ctx, s.file.Path, s.file.Size); errors.Is(err, storage.ErrNotFound) {
-			return &failure.Corrupt{File: s.file.Path, Err: err}
-		} else if err != nil {
-			return err
+		if s.reader, err = store.Open(ctx, s.file.Path, s.file.Size); err != nil {
+			return storage.Blame(s.file.Path, err)
 		}
 	}
 	if !store.Remote() {

@@ -1,5 +1,6 @@
 // Package filegroup reads and writes the Parquet files of a table, and holds
-// the one merge that gives their rows. Ordinary programs use package table.
+// the one merge that gives their rows. It is part of the engine: its signatures
+// name internal types, and may change in any release. Programs use package table.
 //
 // A file group owns a set of keys. Its rows are a base file; less the rows that
 // its fold marks as deleted; plus the rows of the fold; with the operations in

@@ -1,6 +1,12 @@
 // Package index answers the one question that an upsert must ask: which file
 // group holds this key? It has three answers, [Record], [Bloom] and [Bucket],
 // and an interface for others, which package indextest checks.
+//
+// A table chooses a built-in index by name, in table.Spec.Index, so only the
+// author of another imports this package. Such an [Index] is given sorted keys
+// and a [View] of one snapshot. It stores what it must remember as runs of facts,
+// through View.Tables, and the table commits those with the data. Pass it as
+// table.Options.Index whenever the table is opened.
 package index
 
 import (

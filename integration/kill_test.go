@@ -83,7 +83,8 @@ func play(ctx context.Context, role int, location string) error {
 			return err
 		}
 		// The commit of a process that was killed may yet land, so batches can repeat.
-		next := s.Sources()[sourceOf(role)].Offset + 1
+		last, _ := s.Source(sourceOf(role)).Offset.Get()
+		next := last + 1
 		progress := []table.Progress{{Source: sourceOf(role), Offset: table.Set(next)}}
 		commit, err := tbl.Upsert(ctx, table.Structs(batchOf(role, next)), &table.WriteOptions{Progress: progress})
 		if err != nil {
@@ -102,7 +103,7 @@ func serve(ctx context.Context, tbl *table.Table) (err error) {
 		case n < 5:
 			_, err = tbl.Compact(ctx, &table.CompactOptions{Strategy: compaction.All(compaction.MergeLogs + compaction.Action(n%3))})
 		case n < 8:
-			_, err = tbl.Clean(ctx, &table.CleanOptions{Retain: &table.Retention{}})
+			_, err = tbl.Clean(ctx, &table.CleanOptions{Retain: table.Retention{Commits: 1}})
 		case n < 9:
 			_, err = tbl.Cluster(ctx, &table.ClusterOptions{By: []string{"version"}})
 		default:
@@ -228,7 +229,7 @@ func checkBatches(t *testing.T, tbl *table.Table, players []*player) {
 	}
 	want, batches := map[string]entry{}, int64(0)
 	for writer, p := range players {
-		stored := s.Sources()[sourceOf(writer)].Offset
+		stored, _ := s.Source(sourceOf(writer)).Offset.Get()
 		if stored < p.acknowledged.Load() {
 			t.Errorf("writer %d is at batch %d, but %d was acknowledged", writer, stored, p.acknowledged.Load())
 		}

@@ -130,11 +130,11 @@ func (r *lazyReader) read(ctx context.Context, ranges ...storage.Range) error {
 	if r.reader == nil {
 		reader, err := r.store.Open(ctx, r.file.key.path, r.file.size)
 		if err != nil {
-			return blame(r.file.key.path, err)
+			return storage.Blame(r.file.key.path, err)
 		}
 		r.reader = reader
 	}
-	return blame(r.file.key.path, r.reader.Read(ctx, ranges...))
+	return storage.Blame(r.file.key.path, r.reader.Read(ctx, ranges...))
 }
 
 func (r *lazyReader) close() {

@@ -6,6 +6,10 @@
 // The package commits nothing. It writes files and returns a [timeline.Run]
 // that the caller names in a commit, and it reads the runs that it is handed.
 // [Due] says when runs should be merged.
+//
+// An index of your own gets its [Tables] from index.View, and needs only the
+// methods for facts and locations. The rest is part of the engine, and may change
+// in any release.
 package metadata
 
 import (
@@ -99,12 +103,4 @@ func (t *Tables) Verify(ctx context.Context, table timeline.SSTable) error {
 		return err
 	}
 	return nil
-}
-
-// blame reports a missing or short file as damage, and passes other errors on.
-func blame(path string, err error) error {
-	if errors.Is(err, storage.ErrNotFound) || errors.Is(err, io.ErrUnexpectedEOF) {
-		return &failure.Corrupt{File: path, Err: err}
-	}
-	return err
 }

@@ -109,16 +109,3 @@ func (tx *Tx) Alter(ctx context.Context, changes ...SchemaChange) error {
 		return nil
 	})
 }
-
-// SetRetention changes how much history cleaning keeps. Zero is the default.
-func (tx *Tx) SetRetention(ctx context.Context, retain Retention) error {
-	return tx.add(ctx, "alter", func(context.Context) error {
-		tx.steps = append(tx.steps, stepFunc(func(a *attempt) error {
-			a.configure(func(c *timeline.Config) {
-				c.Retain, c.RetainCommits = retain.orDefault().Age, retain.Commits
-			})
-			return nil
-		}))
-		return retain.check()
-	})
-}

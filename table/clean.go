@@ -15,9 +15,9 @@ import (
 
 // CleanOptions configures a clean.
 type CleanOptions struct {
-	// Retain replaces the table's Retention for this clean. Here a zero Retention
-	// means what it says: keep only the newest snapshot and the pinned ones.
-	Retain *Retention
+	// Retain, unless zero, replaces the table's Retention for this clean.
+	// Retention{Commits: 1} keeps only the newest snapshot and the pinned ones.
+	Retain Retention
 	// DryRun reports what would go, and changes nothing.
 	DryRun bool
 }
@@ -44,20 +44,15 @@ func (t *Table) Clean(ctx context.Context, opts *CleanOptions) (CleanReport, err
 	})
 }
 
-func retentionOf(c *timeline.Config) Retention { return Retention{c.Retain, c.RetainCommits} }
-
 func (t *Table) clean(ctx context.Context, opts CleanOptions) (CleanReport, error) {
 	var fenced *timeline.State
 	commit, err := t.newTransaction("clean").run(ctx, func(ctx context.Context, a *attempt) (err error) {
-		retain := retentionOf(a.base.Config)
-		if opts.Retain != nil {
-			retain = *opts.Retain
-		}
+		retain := cmp.Or(opts.Retain, retentionOf(a.base.Config))
 		if err := retain.check(); err != nil {
 			return err
 		}
 		fenced = a.draft
-		maps.DeleteFunc(fenced.Pins, func(_ string, pin Pin) bool { return expired(pin) })
+		maps.DeleteFunc(fenced.Pins, func(_ string, pin timeline.Pin) bool { return expired(pin) })
 		if fenced.Fence, err = t.fenceFor(ctx, fenced, retain); err != nil {
 			return err
 		}

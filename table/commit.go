@@ -117,7 +117,7 @@ func (x *transaction) run(ctx context.Context, build func(context.Context, *atte
 	}()
 	for restarts := 0; ; restarts++ {
 		if x.hold > 0 {
-			if err := x.pin(ctx, holdPrefix, Pin{Hold: true}, x.hold); err != nil {
+			if err := x.pin(ctx, holdPrefix, timeline.Pin{Hold: true}, x.hold); err != nil {
 				return Commit{}, err
 			}
 		}
@@ -203,7 +203,7 @@ type statistics struct {
 
 // finish does what every commit needs after its own work.
 func (a *attempt) finish(ctx context.Context) (err error) {
-	maps.DeleteFunc(a.draft.Pins, func(name string, _ Pin) bool { return slices.Contains(a.pins, name) })
+	maps.DeleteFunc(a.draft.Pins, func(name string, _ timeline.Pin) bool { return slices.Contains(a.pins, name) })
 	sizes := map[string]int64{}
 	if len(a.bounds) > 0 {
 		for f := range a.draft.DataFiles() {

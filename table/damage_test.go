@@ -116,7 +116,7 @@ func TestReindexRepairsIndexAndStatistics(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		if err := errors.Join(errorOf(tbl.Unpin(ctx, "bloom")), errorOf(tbl.Clean(ctx, &table.CleanOptions{Retain: &table.Retention{}})), tbl.Close(ctx)); err != nil {
+		if err := errors.Join(errorOf(tbl.Unpin(ctx, "bloom")), errorOf(tbl.Clean(ctx, &table.CleanOptions{Retain: table.Retention{Commits: 1}})), tbl.Close(ctx)); err != nil {
 			t.Fatal(err)
 		}
 		want, repaired := mustVerifiedText(t, sound), 0
@@ -175,7 +175,7 @@ func TestAPathInTheTimelineCannotLeadOutside(t *testing.T) {
 			})
 			tbl, err := table.Open(ctx, "specimen", serialOn(watched, 2))
 			if err == nil {
-				err = errors.Join(errorOf(readProbes[0].run(ctx, tbl)), errorOf(tbl.Clean(ctx, &table.CleanOptions{Retain: &table.Retention{}})), tbl.Close(ctx))
+				err = errors.Join(errorOf(readProbes[0].run(ctx, tbl)), errorOf(tbl.Clean(ctx, &table.CleanOptions{Retain: table.Retention{Commits: 1}})), tbl.Close(ctx))
 			}
 			if errors.As(err, new(*table.CorruptError)) {
 				refused++

@@ -61,7 +61,7 @@ func (t *Table) beginPlan(ctx context.Context, opts PlanOptions) (planned, *time
 		opts.PinTTL = defaultHold
 	}
 	if opts.PinTTL > 0 {
-		if err := x.pin(ctx, holdPrefix, Pin{Hold: true}, opts.PinTTL); err != nil {
+		if err := x.pin(ctx, holdPrefix, timeline.Pin{Hold: true}, opts.PinTTL); err != nil {
 			return planned{}, nil, err
 		}
 	}
@@ -95,7 +95,7 @@ func (p planned) names(id string) bool {
 // unpin reports whether the draft had any of the work's pins.
 func (p planned) unpin(draft *timeline.State) bool {
 	before := len(draft.Pins)
-	maps.DeleteFunc(draft.Pins, func(name string, _ Pin) bool { return strings.HasPrefix(name, holdPrefix) && p.names(name) })
+	maps.DeleteFunc(draft.Pins, func(name string, _ timeline.Pin) bool { return strings.HasPrefix(name, holdPrefix) && p.names(name) })
 	return len(draft.Pins) < before
 }
 

@@ -80,7 +80,7 @@ func (f *fleet) clean() {
 	f.Helper()
 	_, err := f.coordinator.Transact(f.ctx, func(tx *table.Tx) error { return tx.Advance(table.Progress{Source: "clock", Watermark: time.Now()}) })
 	f.ok(err)
-	_, err = f.coordinator.Clean(f.ctx, &table.CleanOptions{Retain: &table.Retention{}})
+	_, err = f.coordinator.Clean(f.ctx, &table.CleanOptions{Retain: table.Retention{Commits: 1}})
 	f.ok(err)
 }
 
@@ -169,7 +169,7 @@ func TestPlannedWriteCarriesProgress(t *testing.T) {
 			t.Errorf("write %d gave %+v", version, commit)
 		}
 	}
-	if s := f.snapshot(); s.Sources()["a"].Offset != 7 || !s.Watermark().Equal(at) || len(s.Pins()) > 0 {
+	if s := f.snapshot(); s.Source("a").Offset != table.Set[int64](7) || !s.Watermark().Equal(at) || len(s.Pins()) > 0 {
 		t.Errorf("got the sources %v and pins %v", s.Sources(), s.Pins())
 	}
 	f.holds(10, 0)

@@ -22,6 +22,14 @@
 // A delete with no ordering value erases the key outright. The index, the table
 // type, batching and compaction never change the answer.
 //
+// # Feeding one table from a stream, and another from it
+//
+// A write's [Progress] stores a source's offset and watermark in the same commit
+// as its rows, and [Snapshot.Source] says where to resume. Downstream,
+// [Table.Wait] returns the snapshot that is complete up to an event time, and
+// [Table.Pull] applies its changes to a copy, exactly once. [Table.Follow] and
+// [Snapshot.Changes] feed anything else.
+//
 // # Concurrency
 //
 // Any number of goroutines and processes may write one table, with no lock
@@ -39,6 +47,12 @@
 // spills to disk. Arrow record readers are the fast way in and out, and structs
 // a thin layer over them. Batches that a table returns belong to the garbage
 // collector: keep them as long as you like, with no Retain or Release.
+//
+// # Many machines
+//
+// The methods named Plan, Run and Commit cut a read, a write or a compaction into
+// tasks that other processes can run; see [WritePlan]. They, [Table.Export] and
+// [Table.Annex] are for those who build tools, and other programs can pass them by.
 //
 // # Errors
 //

@@ -228,10 +228,7 @@ func ExampleTable_Follow() {
 
 	for step, err := range t.Follow(ctx, &table.FollowOptions{Cursor: "copy", StopAtHead: true}) {
 		must(err)
-		changes, err := step.Snapshot.Changes(ctx, &table.ChangeOptions{After: step.After})
-		must(err)
-		_, err = replica.Upsert(ctx, changes, &table.WriteOptions{Replace: true})
-		changes.Release()
+		_, err = replica.Pull(ctx, step.Snapshot, nil)
 		must(err)
 	}
 	printRowCount(ctx, replica)
@@ -284,7 +281,7 @@ func ExampleTable_Clean() {
 	_, err := t.Pin(ctx, "audit", nil)
 	must(err)
 
-	_, err = t.Clean(ctx, &table.CleanOptions{Retain: &table.Retention{}})
+	_, err = t.Clean(ctx, &table.CleanOptions{Retain: table.Retention{Commits: 1}})
 	must(err)
 	_, err = t.Snapshot(ctx, &table.SnapshotOptions{Commit: table.Set[int64](0)})
 	fmt.Println("commit 0 has expired:", errors.Is(err, table.ErrExpired))
@@ -294,4 +291,136 @@ func ExampleTable_Clean() {
 	// Output:
 	// commit 0 has expired: true
 	// commit 1 is kept
+}
+
+func ExampleOpenOrCreate() {
+	ctx, existing, remove := exampleTable()
+	defer remove()
+	schema, err := table.SchemaOf[Waybill]()
+	must(err)
+
+	t, err := table.OpenOrCreate(ctx, existing.Location(), table.Spec{Schema: schema, Key: []string{"id"}, OrderBy: "version"}, nil)
+	must(err)
+	defer t.Close(ctx)
+	printRowCount(ctx, t)
+	// Output: 2 rows
+}
+
+func ExampleSnapshot_Source() {
+	ctx, t, remove := exampleTable()
+	defer remove()
+
+	for _, rows := range [][]Waybill{{{ID: "SF3"}, {ID: "SF4"}}, {{ID: "SF5"}}} {
+		snap := newestOf(ctx, t)
+		stored, next := snap.Source("scans/0").Offset, int64(0)
+		if last, ok := stored.Get(); ok {
+			next = last + 1
+		}
+		fmt.Println("resuming at", next)
+		_, err := t.Upsert(ctx, table.Structs(rows), &table.WriteOptions{
+			Progress: []table.Progress{{Source: "scans/0", FromOffset: stored, Offset: table.Set(next + int64(len(rows)) - 1)}},
+		})
+		must(err)
+	}
+	// Output:
+	// resuming at 0
+	// resuming at 2
+}
+
+func ExampleTable_Upsert_reject() {
+	ctx, t, remove := exampleTable()
+	defer remove()
+
+	rows := []Waybill{{ID: "SF3"}, {ID: "SF4", City: table.Set("not UTF-8: \xff")}}
+	commit, err := t.Upsert(ctx, table.Structs(rows), &table.WriteOptions{Reject: func(r table.Rejected) error {
+		fmt.Println(rows[r.Err.Row-1].ID, "has a bad", r.Err.Column)
+		return nil
+	}})
+	must(err)
+	fmt.Println(commit.Puts, "put")
+	// Output:
+	// SF4 has a bad city
+	// 1 put
+}
+
+func ExampleTable_Begin() {
+	ctx, t, remove := exampleTable()
+	defer remove()
+
+	tx, err := t.Begin(ctx, nil)
+	must(err)
+	defer tx.Abort()
+	must(tx.Delete(ctx, table.Structs([]Waybill{{ID: "SF2", Version: 2}}), nil))
+	must(tx.Upsert(ctx, table.Structs([]Waybill{{ID: "SF3", Version: 1}}), nil))
+	commit, err := tx.Commit(ctx)
+	must(err)
+	fmt.Println(commit.Operation)
+	// Output: delete+upsert
+}
+
+func ExampleTable_Pull() {
+	ctx, live, remove := exampleTable()
+	defer remove()
+	dir, err := os.MkdirTemp("", "report")
+	must(err)
+	defer os.RemoveAll(dir)
+	report, err := table.Create(ctx, dir, newestOf(ctx, live).Spec(), nil)
+	must(err)
+	defer report.Close(ctx)
+	midnight := time.Date(2026, 5, 2, 0, 0, 0, 0, time.UTC)
+	_, err = live.Transact(ctx, func(tx *table.Tx) error { return tx.Advance(table.Progress{Watermark: midnight}) })
+	must(err)
+
+	for range 2 {
+		complete, err := live.Wait(ctx, midnight)
+		must(err)
+		commit, err := report.Pull(ctx, complete, nil)
+		must(err)
+		fmt.Println(commit.Puts, "puts, skipped:", commit.Skipped)
+	}
+	// Output:
+	// 2 puts, skipped: false
+	// 0 puts, skipped: true
+}
+
+func ExampleTable_Timeline() {
+	ctx, t, remove := exampleTable()
+	defer remove()
+
+	for commit, err := range t.Timeline(ctx, -1) {
+		must(err)
+		fmt.Println(commit.Number, commit.Operation)
+	}
+	// Output:
+	// 0 create
+	// 1 upsert
+}
+
+func ExampleSnapshot_PlanScan() {
+	ctx, t, remove := exampleTable()
+	defer remove()
+
+	plan, err := newestOf(ctx, t).PlanScan(ctx, nil)
+	must(err)
+	for _, task := range plan.Tasks { // each could travel to another machine, as JSON
+		rows, err := t.RunScan(ctx, task)
+		must(err)
+		for batch, err := range rows.All() {
+			must(err)
+			fmt.Println(batch.NumRows(), "rows")
+		}
+	}
+	// Output: 2 rows
+}
+
+func ExampleTable_Reindex() {
+	ctx, t, remove := exampleTable()
+	defer remove()
+
+	_, err := t.Reindex(ctx, table.BloomIndex)
+	must(err)
+	snap := newestOf(ctx, t)
+	must(snap.Verify(ctx))
+	fmt.Println(snap.Spec().Index)
+	// Output: bloom
 }

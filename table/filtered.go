@@ -114,8 +114,12 @@ func literals(l *ops.Layout, set map[string]any) (values map[int]arrow.Array, er
 }
 
 // DeleteWhere erases the rows that match a filter, and leaves no tombstones. It
-// is serializable, as UpdateWhere is.
+// is serializable, as UpdateWhere is. It refuses the zero Filter, which is what
+// And makes of no conditions.
 func (tx *Tx) DeleteWhere(ctx context.Context, where Filter) error {
+	if where.IsZero() && tx.err == nil {
+		tx.err = inputf("", "the filter has no condition: use Truncate to empty the table")
+	}
 	return tx.addFiltered(ctx, "delete", where, func(l *ops.Layout) ([]int, func(*ops.Batch) (*ops.Batch, error), error) {
 		return l.Identity, func(b *ops.Batch) (*ops.Batch, error) { return b.Only(l.Identity, ops.Nothing), nil }, nil
 	})

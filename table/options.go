@@ -13,6 +13,7 @@ import (
 	"github.com/tarn-table/tarn/compaction"
 	"github.com/tarn-table/tarn/index"
 	"github.com/tarn-table/tarn/internal/budget"
+	"github.com/tarn-table/tarn/internal/scratch"
 	"github.com/tarn-table/tarn/internal/storage"
 )
 
@@ -32,7 +33,7 @@ type Options struct {
 	// Workers is how many cores an operation may use; by default, all.
 	Workers int
 	// SpillDir takes input that exceeds a quarter of the budget. The default is
-	// the system's temporary folder.
+	// the system's temporary folder, or /var/tmp if Linux keeps /tmp in memory.
 	SpillDir string
 	// CacheDir keeps copies of a remote table's index files; by default in a
 	// temporary folder that Close removes. CacheBytes bounds it: 2 GiB by
@@ -101,6 +102,9 @@ func (o Options) withDefaults() Options {
 	}
 	if o.random == nil {
 		o.random = rand.Uint64
+	}
+	if o.SpillDir == "" {
+		o.SpillDir = scratch.Dir()
 	}
 	o.CacheBytes = cmp.Or(o.CacheBytes, defaultCache)
 	return o

@@ -9,9 +9,14 @@ import (
 	"github.com/tarn-table/tarn/timeline"
 )
 
-// Pin keeps a snapshot from being cleaned. Its fields are Commit, and Hold and
-// Expires, which are as in PinOptions.
-type Pin = timeline.Pin
+// Pin keeps a snapshot from being cleaned.
+type Pin struct {
+	Commit int64 `json:"commit"`
+	// Hold keeps every later snapshot too.
+	Hold bool `json:"hold,omitempty"`
+	// Expires, unless zero, is when cleaning may drop the pin.
+	Expires time.Time `json:"expires,omitzero"`
+}
 
 // PinOptions configures a pin.
 type PinOptions struct {
@@ -23,7 +28,7 @@ type PinOptions struct {
 	TTL time.Duration
 }
 
-func expired(pin Pin) bool { return !pin.Expires.IsZero() && !time.Now().Before(pin.Expires) }
+func expired(pin timeline.Pin) bool { return !pin.Expires.IsZero() && !time.Now().Before(pin.Expires) }
 
 func checkPinName(name string) error {
 	if strings.HasPrefix(name, ownPrefix) {
@@ -40,7 +45,7 @@ func (t *Table) Pin(ctx context.Context, name string, opts *PinOptions) (Commit,
 		if !chosen {
 			number = a.base.Number
 		}
-		pin := Pin{Commit: number, Hold: o.Hold}
+		pin := timeline.Pin{Commit: number, Hold: o.Hold}
 		if o.TTL > 0 {
 			pin.Expires = time.Now().Add(o.TTL).UTC()
 		}
@@ -76,33 +81,6 @@ func (t *Table) Unpin(ctx context.Context, names ...string) (Commit, error) {
 		if len(names) == 0 {
 			return errNothing
 		}
-		return nil
-	})
-}
-
-// Restore makes a new commit that leaves the table as an earlier one did: rows,
-// tombstones, schema, layout, offsets and watermarks. Pins and retention stay as
-// they are. It copies no data, and shows in the changes.
-func (t *Table) Restore(ctx context.Context, commit int64) (Commit, error) {
-	return t.edit(ctx, "restore", func(ctx context.Context, a *attempt) error {
-		if err := checkRetained(a.base, commit); err != nil {
-			return err
-		}
-		earlier, err := t.timeline.At(ctx, commit)
-		if err != nil {
-			return err
-		}
-		if _, err := t.indexOf(earlier.Config); err != nil {
-			return err
-		}
-		was, now := earlier.Draft(), a.base.Config
-		d := a.draft
-		d.Config, d.Groups, d.Logs, d.Index, d.Statistics, d.Sources = was.Config, was.Groups, was.Logs, was.Index, was.Statistics, was.Sources
-		a.configure(func(c *timeline.Config) {
-			c.Schema, c.Retain, c.RetainCommits = now.Schema.Restored(c.Schema), now.Retain, now.RetainCommits
-		})
-		d.Epoch++
-		a.change.Bulk = true
 		return nil
 	})
 }

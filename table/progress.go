@@ -2,11 +2,7 @@ package table
 
 import (
 	"cmp"
-	"context"
 	"fmt"
-	"maps"
-	"slices"
-	"sort"
 	"time"
 	"unicode/utf8"
 
@@ -34,9 +30,24 @@ type Progress struct {
 	Watermark time.Time
 }
 
-// Source is what a table has stored of a source. Its fields are Offset and
-// HasOffset, Position, Watermark and Retired.
-type Source = timeline.Source
+// Source is what a table has stored of a source.
+type Source struct {
+	// Offset is that of the last row applied, or null if there is none. Either way
+	// it is the FromOffset of the next write.
+	Offset    Opt[int64] `json:"offset"`
+	Position  string     `json:"position,omitempty"`
+	Watermark time.Time  `json:"watermark,omitzero"`
+	// Retired says that the source does not hold back the table's watermark.
+	Retired bool `json:"retired,omitempty"`
+}
+
+func sourceOf(stored timeline.Source) Source {
+	s := Source{Null[int64](), stored.Position, stored.Watermark, stored.Retired}
+	if stored.HasOffset {
+		s.Offset = Set(stored.Offset)
+	}
+	return s
+}
 
 const (
 	maxNameBytes     = 1024
@@ -92,7 +103,7 @@ func applyReports(draft *timeline.State, reports []report) error {
 		name := sourceName(r.Source)
 		if offset, ok := r.Offset.Get(); ok {
 			if stored := draft.Sources[name]; stored.HasOffset && offset <= stored.Offset {
-				stale = &PositionError{name, stored, fmt.Sprintf("offset %d was applied before, but the transaction's other offsets were not", offset)}
+				stale = &PositionError{name, sourceOf(stored), fmt.Sprintf("offset %d was applied before, but the transaction's other offsets were not", offset)}
 			} else {
 				advances = true
 			}
@@ -110,10 +121,10 @@ func applyReports(draft *timeline.State, reports []report) error {
 			return inputf("", "the table has no source %q", name)
 		}
 		if from, ok := r.FromOffset.Get(); !r.FromOffset.IsAbsent() && (ok != s.HasOffset || from != s.Offset) {
-			return &PositionError{name, s, "the table is not at the offset that the write began from"}
+			return &PositionError{name, sourceOf(s), "the table is not at the offset that the write began from"}
 		}
 		if from, _ := r.FromPosition.Get(); !r.FromPosition.IsAbsent() && from != s.Position {
-			return &PositionError{name, s, "the table is not at the position that the write began from"}
+			return &PositionError{name, sourceOf(s), "the table is not at the position that the write began from"}
 		}
 		if offset, ok := r.Offset.Get(); ok && (!s.HasOffset || offset > s.Offset) {
 			s.Offset, s.HasOffset = offset, true
@@ -128,67 +139,4 @@ func applyReports(draft *timeline.State, reports []report) error {
 		draft.Sources[name] = s
 	}
 	return nil
-}
-
-func activeSources(state *timeline.State) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(state.Sources)), func(name string) bool { return state.Sources[name].Retired })
-}
-
-// watermark returns the least of the active sources' watermarks, and whose it is.
-func watermark(state *timeline.State) (least time.Time, source string) {
-	for _, name := range activeSources(state) {
-		if at := state.Sources[name].Watermark; source == "" || at.Before(least) {
-			least, source = at, name
-		}
-	}
-	return least, source
-}
-
-// Wait waits until the table is complete up to an event time, and returns the
-// snapshot that first reached it, or the oldest one kept. If ctx ends first, the
-// error is a *LagError.
-func (t *Table) Wait(ctx context.Context, target time.Time) (*Snapshot, error) {
-	reached := func(state *timeline.State) bool {
-		at, _ := watermark(state)
-		return !at.IsZero() && !at.Before(target)
-	}
-	return call(ctx, t, "wait", func(ctx context.Context) (*Snapshot, error) {
-		head, err := t.await(ctx, 0, reached)
-		if err != nil && ctx.Err() != nil {
-			at, source := watermark(t.timeline.Known())
-			return nil, &LagError{source, at, ctx.Err()}
-		} else if err != nil {
-			return nil, err
-		}
-		first := head
-		sort.Search(int(head.Number-head.Fence), func(i int) bool {
-			// One that cleaning has just taken, or that cannot be read, is passed over.
-			state, err := t.timeline.At(ctx, head.Fence+int64(i))
-			if err != nil || !reached(state) {
-				return false
-			}
-			first = state
-			return true
-		})
-		return t.snapshot(first), ctx.Err()
-	})
-}
-
-// await polls until the newest state passes a test: quickly at first, and then
-// at the given interval or a default.
-func (t *Table) await(ctx context.Context, interval time.Duration, test func(*timeline.State) bool) (*timeline.State, error) {
-	if interval <= 0 {
-		if interval = 50 * time.Millisecond; t.store.Remote() {
-			interval = time.Second
-		}
-	}
-	for pause := interval / 16; ; pause = min(2*pause+1, interval) {
-		head, err := t.timeline.Head(ctx)
-		if err != nil || test(head) {
-			return head, err
-		}
-		if err := sleep(ctx, pause); err != nil {
-			return nil, err
-		}
-	}
 }

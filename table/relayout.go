@@ -70,14 +70,12 @@ func (r *relayout) load(ctx context.Context, a *attempt, config *timeline.Config
 	err = r.write(ctx, r.clusterBy, func(add func(*ops.Batch) error) error {
 		scan := &scanner{table: t}
 		parts := slices.DeleteFunc(scan.pack(old), func(p scanPart) bool { return p.Portion.Index > 0 })
-		turn := make(chan struct{}, 1)
+		add = parallel.Serial(add)
 		return parallel.Each(ctx, t.readers(), len(parts), func(ctx context.Context, i int) error {
 			reader := t.newReader(a.layout(), a.layout().All)
 			defer reader.Close()
 			for _, s := range parts[i].Slices {
 				err := reader.Contents(ctx, s, func(rows, tombstones *ops.Batch) error {
-					turn <- struct{}{}
-					defer func() { <-turn }()
 					if err := add(rows); err != nil {
 						return err
 					}

@@ -177,12 +177,8 @@ func (s *scanner) rows(ctx context.Context, commit int64, parts []scanPart, stat
 
 // each passes visit one batch at a time.
 func (s *scanner) each(ctx context.Context, parts []scanPart, visit func(*ops.Batch) error) error {
-	turn := make(chan struct{}, 1)
-	return s.run(ctx, parts, func(filegroup.Stats) {}, func(_ context.Context, b *ops.Batch) error {
-		turn <- struct{}{}
-		defer func() { <-turn }()
-		return visit(b)
-	})
+	visit = parallel.Serial(visit)
+	return s.run(ctx, parts, func(filegroup.Stats) {}, func(_ context.Context, b *ops.Batch) error { return visit(b) })
 }
 
 // run calls count and visit from many goroutines.

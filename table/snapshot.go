@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -105,8 +104,18 @@ func keyColumns(l *ops.Layout) []int {
 	return positions
 }
 
+// Source returns the progress of one source, from which its writer resumes. One
+// that the table has not heard of has a null Offset.
+func (s *Snapshot) Source(name string) Source { return sourceOf(s.state.Sources[sourceName(name)]) }
+
 // Sources returns the progress of every source, retired ones too.
-func (s *Snapshot) Sources() map[string]Source { return maps.Clone(s.state.Sources) }
+func (s *Snapshot) Sources() map[string]Source {
+	sources := make(map[string]Source, len(s.state.Sources))
+	for name, stored := range s.state.Sources {
+		sources[name] = sourceOf(stored)
+	}
+	return sources
+}
 
 // Watermark returns the event time up to which every source is complete. It is
 // zero if there are no sources, or one has reported none.
@@ -117,8 +126,12 @@ func (s *Snapshot) Watermark() time.Time {
 
 // Pins returns the pins by name.
 func (s *Snapshot) Pins() map[string]Pin {
-	pins := maps.Clone(s.state.Pins)
-	maps.DeleteFunc(pins, func(name string, _ Pin) bool { return strings.HasPrefix(name, turnPrefix) })
+	pins := map[string]Pin{}
+	for name, pin := range s.state.Pins {
+		if !strings.HasPrefix(name, turnPrefix) {
+			pins[name] = Pin{pin.Commit, pin.Hold, pin.Expires}
+		}
+	}
 	return pins
 }
 

@@ -2,10 +2,10 @@ package table
 
 import (
 	"cmp"
+	"fmt"
 	"path"
 	"regexp"
 	"slices"
-	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -129,22 +129,6 @@ const (
 // "city=Oslo", matches a pattern in the syntax of [path.Match]. Its fields are
 // Pattern and Buckets. The first rule that matches counts.
 type BucketRule = timeline.BucketRule
-
-// Retention is how much history to keep: the snapshots that were current within
-// Age, and also the newest Commits.
-type Retention struct {
-	Age     time.Duration
-	Commits int64
-}
-
-func (r Retention) check() error {
-	if r.Age < 0 || r.Commits < 0 {
-		return inputf("", "a retention cannot be negative")
-	}
-	return nil
-}
-
-func (r Retention) orDefault() Retention { return cmp.Or(r, Retention{Age: 7 * 24 * time.Hour}) }
 
 const (
 	defaultGroupBytes = 128 << 20
@@ -304,7 +288,7 @@ func specOf(state *timeline.State) Spec {
 	s := Spec{
 		Schema: c.Schema.Arrow(), Key: names(c.Key...), OrderBy: name(c.OrderBy), EventTime: name(c.EventTime),
 		KeyScope: TableScope, Type: MergeOnRead, Index: c.Index, Buckets: c.Buckets, BucketRules: slices.Clone(c.BucketRules),
-		Sources: activeSources(state), GroupBytes: c.GroupBytes, Retain: Retention{c.Retain, c.RetainCommits},
+		Sources: activeSources(state), GroupBytes: c.GroupBytes, Retain: retentionOf(c),
 	}
 	for _, g := range c.ColumnGroups {
 		s.ColumnGroups = append(s.ColumnGroups, ColumnGroup{name(g.OrderBy), names(g.Columns...)})
@@ -319,4 +303,21 @@ func specOf(state *timeline.State) Spec {
 		s.Type = CopyOnWrite
 	}
 	return s
+}
+
+// rulesOf describes what tells rows apart and which of two wins.
+func rulesOf(c *timeline.Config) string {
+	s := specOf(&timeline.State{Config: c})
+	rules := fmt.Sprintf("the key %q", s.Key)
+	if c.PartitionScoped {
+		rules += fmt.Sprintf(" within the partitions %q", s.PartitionBy)
+	}
+	if s.OrderBy != "" {
+		rules += fmt.Sprintf(", ordered by %q", s.OrderBy)
+	}
+	slices.SortFunc(s.ColumnGroups, func(a, b ColumnGroup) int { return cmp.Compare(a.OrderBy, b.OrderBy) })
+	for _, g := range s.ColumnGroups {
+		rules += fmt.Sprintf(", with a group ordered by %q", g.OrderBy)
+	}
+	return rules
 }

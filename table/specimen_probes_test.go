@@ -156,7 +156,7 @@ var writeProbes = []probe{
 	writeProbe("maintain", func(ctx context.Context, tbl *table.Table) error { return tbl.Maintain(ctx) }),
 	txProbe("truncate", func(ctx context.Context, tx *table.Tx) error { return tx.Truncate(ctx) }),
 	writeProbe("clean", func(ctx context.Context, tbl *table.Table) error {
-		return errorOf(tbl.Clean(ctx, &table.CleanOptions{Retain: &table.Retention{}}))
+		return errorOf(tbl.Clean(ctx, &table.CleanOptions{Retain: table.Retention{Commits: 1}}))
 	}),
 }
 

@@ -103,7 +103,7 @@ func writeSpecimen(ctx context.Context, store storage.Store) error {
 		// A change this long goes to a manifest.
 		upsert(crates(36, 38, 6), table.Progress{Source: "log", Position: table.Set(strings.Repeat("far ", 8<<10))}),
 		upsert(crates(37, 40, 7), table.Progress{Source: "log", Position: table.Set("near")}),
-		errorOf(tbl.Clean(ctx, &table.CleanOptions{Retain: &table.Retention{Commits: 4}})),
+		errorOf(tbl.Clean(ctx, &table.CleanOptions{Retain: table.Retention{Commits: 4}})),
 		tbl.Close(ctx))
 }
 
@@ -158,7 +158,8 @@ func snapshotText(ctx context.Context, s *table.Snapshot) (string, error) {
 	sources := s.Sources()
 	for _, name := range slices.Sorted(maps.Keys(sources)) {
 		source := sources[name]
-		fmt.Fprintf(&text, "source %s: offset %d, position %.12q, watermark %s\n", name, source.Offset, source.Position, source.Watermark.Format(time.RFC3339))
+		offset, _ := source.Offset.Get()
+		fmt.Fprintf(&text, "source %s: offset %d, position %.12q, watermark %s\n", name, offset, source.Position, source.Watermark.Format(time.RFC3339))
 	}
 	rows, err := sortedText(s.Scan(ctx, nil))
 	return text.String() + rows, err

@@ -51,7 +51,7 @@ type Table struct {
 // program must import. Its first commit is number 0.
 func Create(ctx context.Context, location string, spec Spec, opts *Options) (*Table, error) {
 	return connect(ctx, location, opts, func(t *Table) (err error) {
-		first := &timeline.State{Sources: map[string]Source{}}
+		first := &timeline.State{Sources: map[string]timeline.Source{}}
 		if first.Config, err = spec.config(fmt.Sprintf("%08x", uint32(t.opts.random()))); err != nil {
 			return err
 		}
@@ -62,7 +62,7 @@ func Create(ctx context.Context, location string, spec Spec, opts *Options) (*Ta
 			if err := (Progress{Source: name}).check(); err != nil {
 				return err
 			}
-			first.Sources[sourceName(name)] = Source{}
+			first.Sources[sourceName(name)] = timeline.Source{}
 		}
 		commit := Commit{ID: t.newID(0), Operation: "create", Writer: t.opts.Writer}
 		t.timeline, err = timeline.Create(ctx, t.store, t.opts.random, first, commit)
@@ -78,6 +78,32 @@ func Open(ctx context.Context, location string, opts *Options) (*Table, error) {
 		}
 		return err
 	})
+}
+
+// OpenOrCreate opens a table, and makes it first if there is none, so that a
+// program starts the same way each time. It refuses an existing table whose key,
+// key scope or ordering columns are not the spec's, since writes would then mean
+// something else. The rest of the spec can change over a table's life, and is
+// not compared.
+func OpenOrCreate(ctx context.Context, location string, spec Spec, opts *Options) (*Table, error) {
+	wanted, err := spec.config("")
+	if err != nil {
+		return nil, err
+	}
+	t, err := Open(ctx, location, opts)
+	if errors.Is(err, ErrNoTable) {
+		if t, err = Create(ctx, location, spec, opts); errors.Is(err, ErrTableExists) {
+			t, err = Open(ctx, location, opts)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	if has, wants := rulesOf(t.timeline.Known().Config), rulesOf(wanted); has != wants {
+		_ = t.release()
+		return nil, inputf("", "the table at %s has %s, but the spec has %s", t.location, has, wants)
+	}
+	return t, nil
 }
 
 func connect(ctx context.Context, location string, opts *Options, start func(*Table) error) (*Table, error) {

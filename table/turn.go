@@ -21,7 +21,7 @@ const (
 
 // pin commits a pin on the newest state, which the transaction's own commit
 // will remove.
-func (x *transaction) pin(ctx context.Context, prefix string, pin Pin, ttl time.Duration) error {
+func (x *transaction) pin(ctx context.Context, prefix string, pin timeline.Pin, ttl time.Duration) error {
 	name := prefix + x.commit.ID
 	if !slices.Contains(x.pins, name) {
 		x.pins = append(x.pins, name)
@@ -41,7 +41,7 @@ func (x *transaction) dropPins(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 	defer cancel()
 	_ = x.quickly(ctx, "unpin", func(draft *timeline.State) {
-		maps.DeleteFunc(draft.Pins, func(name string, _ Pin) bool { return slices.Contains(x.pins, name) })
+		maps.DeleteFunc(draft.Pins, func(name string, _ timeline.Pin) bool { return slices.Contains(x.pins, name) })
 	})
 }
 
@@ -58,7 +58,7 @@ func (x *transaction) quickly(ctx context.Context, operation string, change func
 			return err
 		}
 		draft := base.Draft()
-		maps.DeleteFunc(draft.Pins, func(name string, pin Pin) bool { return strings.HasPrefix(name, turnPrefix) && expired(pin) })
+		maps.DeleteFunc(draft.Pins, func(name string, pin timeline.Pin) bool { return strings.HasPrefix(name, turnPrefix) && expired(pin) })
 		change(draft)
 		if _, _, err := t.timeline.Append(ctx, base, draft, commit, timeline.Change{}); err != timeline.ErrLost { //nolint:errorlint // never wrapped
 			return err
@@ -76,7 +76,7 @@ func (x *transaction) starving(losses int, lastAttempt time.Duration) bool {
 // claimTurn asks other writers to stand back for about as long as an attempt
 // takes. It is a courtesy and no lock: the outcome is right if they do not.
 func (x *transaction) claimTurn(ctx context.Context, attempt time.Duration) error {
-	return x.pin(ctx, turnPrefix, Pin{}, min(3*attempt+200*time.Millisecond, longestTurn))
+	return x.pin(ctx, turnPrefix, timeline.Pin{}, min(3*attempt+200*time.Millisecond, longestTurn))
 }
 
 // awaitTurn waits while a state shows another transaction's turn.

@@ -60,7 +60,8 @@ type WriteOptions struct {
 	// Evolve adds the input's unknown columns and struct fields to the table.
 	Evolve bool
 	// Replace makes each row replace the stored one whole, whatever the ordering
-	// values. A copy that is fed by another table's changes needs it.
+	// values. A copy that is fed by another table's changes needs it, and
+	// [Table.Pull] sets it.
 	Replace bool
 	// Reject is called with each row that cannot be accepted, which is left out if
 	// it returns nil. Without it, such a row fails the write.
@@ -69,7 +70,8 @@ type WriteOptions struct {
 	Progress []Progress
 }
 
-// Rejected is a row that a write cannot accept: row Index of Batch.
+// Rejected is a row that a write cannot accept: row Index of Batch. For input from
+// [Structs], Batch may be nil, and the struct is at Err.Row-1 in the slice.
 type Rejected struct {
 	Batch arrow.RecordBatch
 	Index int

@@ -10,4 +10,7 @@
 // A writer copies the newest State with [State.Draft], changes the copy, and
 // hands both to [Timeline.Append], which stores their difference. The package
 // does not know why a State changed, or whether two changes conflict.
+//
+// An index of your own reads a [State] and returns a [Run]. Writing commits, with
+// [Timeline] and [Namer], is part of the engine, and may change in any release.
 package timeline

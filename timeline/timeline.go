@@ -198,20 +198,13 @@ func (t *Timeline) record(ctx context.Context, n int64) (*record, error) {
 // mustRecord reads a commit that is known to have been made.
 func (t *Timeline) mustRecord(ctx context.Context, n int64) (*record, error) {
 	r, err := t.record(ctx, n)
-	return r, missingIsCorrupt(commitPath(n), err)
-}
-
-func missingIsCorrupt(name string, err error) error {
-	if errors.Is(err, storage.ErrNotFound) {
-		return &failure.Corrupt{File: name, Err: storage.ErrNotFound}
-	}
-	return err
+	return r, storage.Blame(commitPath(n), err)
 }
 
 func (t *Timeline) readFramed(ctx context.Context, name string, into any) error {
 	framed, err := t.store.Get(ctx, name)
 	if err != nil {
-		return missingIsCorrupt(name, err)
+		return storage.Blame(name, err)
 	}
 	return unframe(name, framed, into)
 }

@@ -50,11 +50,7 @@ func (a *app) restoreCommand() *cobra.Command {
 
 func (a *app) cleanCommand() *cobra.Command {
 	var options table.CleanOptions
-	var retention table.Retention
 	c := a.command("clean TABLE", "Delete the files that no retained snapshot needs", func(ctx context.Context, args []string) error {
-		if retention != (table.Retention{}) {
-			options.Retain = &retention
-		}
 		return a.withTable(ctx, args[0], func(t *table.Table) error {
 			stop := a.showProgress("cleaning", nil)
 			cleaned, err := t.Clean(ctx, &options)
@@ -73,7 +69,7 @@ func (a *app) cleanCommand() *cobra.Command {
 		})
 	})
 	c.Long = c.Short + ".\n\nWithout --retain or --retain-commits, the table's own retention applies."
-	retentionFlags(c.Flags(), &retention)
+	retentionFlags(c.Flags(), &options.Retain)
 	c.Flags().BoolVar(&options.DryRun, "dry-run", false, "list the files, and change nothing")
 	return c
 }

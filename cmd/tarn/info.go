@@ -115,8 +115,8 @@ func progressFacts(snapshot *table.Snapshot) (facts []fact) {
 	sources, pins := snapshot.Sources(), snapshot.Pins()
 	for _, name := range slices.Sorted(maps.Keys(sources)) {
 		source, parts := sources[name], []string{name}
-		if source.HasOffset {
-			parts = append(parts, fmt.Sprintf("offset %d", source.Offset))
+		if offset, ok := source.Offset.Get(); ok {
+			parts = append(parts, fmt.Sprintf("offset %d", offset))
 		}
 		if source.Position != "" {
 			parts = append(parts, "position "+source.Position)

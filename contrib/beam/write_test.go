@@ -65,7 +65,7 @@ func TestFailedJobChangesNothingAndItsRetryCommitsOnce(t *testing.T) {
 func (f fixture) checkNoLeftovers() {
 	f.Helper()
 	f.equal("pins", len(f.snapshot().Pins()), 0)
-	_, err := f.table.Clean(f.ctx, &table.CleanOptions{Retain: &table.Retention{}})
+	_, err := f.table.Clean(f.ctx, &table.CleanOptions{Retain: table.Retention{Commits: 1}})
 	f.must(err)
 	info := f.snapshot().Info()
 	files := slices.DeleteFunc(bucket.Objects.Names(), func(name string) bool { return !strings.HasSuffix(name, ".parquet") })
@@ -159,7 +159,9 @@ func TestEachWindowOfAStreamIsOneCommitInOrder(t *testing.T) {
 		for _, commit := range commits {
 			s, err := f.table.Snapshot(f.ctx, &table.SnapshotOptions{Commit: table.Set(commit.Number)})
 			f.must(err)
-			got = append(got, [4]int64{commit.Puts, s.Sources()["even"].Offset, s.Sources()["odd"].Offset, s.Watermark().UnixMilli()})
+			even, _ := s.Source("even").Offset.Get()
+			odd, _ := s.Source("odd").Offset.Get()
+			got = append(got, [4]int64{commit.Puts, even, odd, s.Watermark().UnixMilli()})
 		}
 		f.equal("puts, offsets and watermark", got, [][4]int64{{23, 2, 1, 1000}, {27, 4, 3, 2000}, {15, 4, 5, 3000}, {17, 4, 7, 4000}})
 		f.equal("rows", f.rounds(), map[int64]int{7: 17})

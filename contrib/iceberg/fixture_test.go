@@ -65,7 +65,7 @@ type parcel struct {
 var (
 	cities   = []string{"Oslo", "São Paulo", "a/b%20c+d"}
 	firstDay = time.Date(2024, 2, 29, 5, 0, 0, 0, time.UTC)
-	keepNone = &table.Retention{}
+	keepNone = table.Retention{Commits: 1}
 )
 
 // newParcels makes a table of 90 parcels in three cities.

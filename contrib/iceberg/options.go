@@ -24,8 +24,8 @@ type Options struct {
 	// keeps the view's, and starts with 2. A view can go from 2 to 3 and not back.
 	FormatVersion int
 	// Retain chooses the Iceberg snapshots to keep: those that were current within
-	// Age, and the newest Commits. Nil means DefaultRetention.
-	Retain *table.Retention
+	// Age, and the newest Commits. Zero means an Age of DefaultRetention.
+	Retain table.Retention
 	// Omit names top-level columns to leave out, such as those of a type that
 	// Iceberg lacks.
 	Omit []string

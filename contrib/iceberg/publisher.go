@@ -52,8 +52,8 @@ func Open(ctx context.Context, location string, opts *Options) (*Publisher, erro
 		p.opts = *opts
 	}
 	o := &p.opts
-	if o.Retain == nil {
-		o.Retain = &table.Retention{Age: DefaultRetention}
+	if o.Retain == (table.Retention{}) {
+		o.Retain = table.Retention{Age: DefaultRetention}
 	}
 	if err := o.check(); err != nil {
 		return nil, err

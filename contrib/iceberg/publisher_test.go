@@ -155,7 +155,7 @@ func TestTheSummaryHasCommitAndWatermark(t *testing.T) {
 func TestSnapshotsAreReadableUntilTheyExpire(t *testing.T) {
 	f := newParcels(t, onDisk(t))
 	f.put(90, 900, 0)
-	p := f.publisher(iceberg.Options{Retain: &table.Retention{Commits: 3}})
+	p := f.publisher(iceberg.Options{Retain: table.Retention{Commits: 3}})
 	var all []iceberg.Publication
 	for round := range int64(25) {
 		if f.put(round*29, round*29+3, 1); round%10 == 2 {
@@ -295,7 +295,7 @@ func TestBadOptionsAreRefused(t *testing.T) {
 	for i, opts := range []iceberg.Options{
 		{FormatVersion: 1},
 		{FormatVersion: 2},
-		{Retain: &table.Retention{Age: -time.Second}},
+		{Retain: table.Retention{Age: -time.Second}},
 		{Omit: []string{"nothing"}},
 		{Omit: []string{"id", "version", "city", "at", "weight"}},
 		{Identifier: []string{"a", "b"}},

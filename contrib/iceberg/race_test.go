@@ -150,7 +150,7 @@ func (f *fixture) race(opts iceberg.Options) {
 	for _, value := range seen.Range {
 		if p := value.(iceberg.Publication); metadata.SnapshotByID(p.SnapshotID) != nil {
 			f.compare(request{Metadata: last.Metadata, Snapshot: p.SnapshotID, Expected: f.rowsAt(p.Commit)})
-		} else if opts.Retain == nil {
+		} else if opts.Retain != keepNone {
 			t.Errorf("%+v was lost", p)
 		}
 	}

@@ -51,10 +51,7 @@ func mirror(ctx context.Context, brokers []string, topic, location string) error
 	if err != nil {
 		return err
 	}
-	t, err := table.Create(ctx, location, table.Spec{Schema: schema, Key: []string{"id"}, OrderBy: "version"}, nil)
-	if errors.Is(err, table.ErrTableExists) {
-		t, err = table.Open(ctx, location, nil)
-	}
+	t, err := table.OpenOrCreate(ctx, location, table.Spec{Schema: schema, Key: []string{"id"}, OrderBy: "version"}, nil)
 	if err != nil {
 		return err
 	}
@@ -87,9 +84,9 @@ func consume(ctx context.Context, t *table.Table, brokers []string, topic string
 	}
 	starts, reached := map[int32]kgo.Offset{}, map[int32]table.Opt[int64]{}
 	for _, p := range cluster.Topics[0].Partitions {
-		starts[p.Partition], reached[p.Partition] = kgo.NewOffset().AtStart(), table.Null[int64]()
-		if stored := snap.Sources()[source(topic, p.Partition)]; stored.HasOffset {
-			starts[p.Partition], reached[p.Partition] = kgo.NewOffset().At(stored.Offset+1), table.Set(stored.Offset)
+		starts[p.Partition], reached[p.Partition] = kgo.NewOffset().AtStart(), snap.Source(source(topic, p.Partition)).Offset
+		if offset, ok := reached[p.Partition].Get(); ok {
+			starts[p.Partition] = kgo.NewOffset().At(offset + 1)
 		}
 	}
 	if len(starts) == 0 {

@@ -106,25 +106,14 @@ func feed[Event any](ctx context.Context, t *table.Table, source string, event f
 	return stream.Close(ctx)
 }
 
-// copyDay is safe to run twice: the report stores the live table's commit
-// number as an offset, in the same commit as the rows.
+// copyDay is safe to run twice: the report stores how far it has come, in the
+// same commit as the rows.
 func copyDay(ctx context.Context, live, report *table.Table, day time.Time, out io.Writer) error {
 	complete, err := live.Wait(ctx, day.AddDate(0, 0, 1))
 	if err != nil {
 		return err
 	}
-	copied, err := report.Snapshot(ctx, nil)
-	if err != nil {
-		return err
-	}
-	after := min(copied.Sources()["live"].Offset, complete.Number())
-	changes, err := complete.Changes(ctx, &table.ChangeOptions{After: after})
-	if err != nil {
-		return err
-	}
-	defer changes.Release()
-	progress := table.Progress{Source: "live", Offset: table.Set(complete.Number())}
-	if _, err := report.Upsert(ctx, changes, &table.WriteOptions{Replace: true, Progress: []table.Progress{progress}}); err != nil {
+	if _, err := report.Pull(ctx, complete, nil); err != nil {
 		return err
 	}
 	return summarise(ctx, report, day, out)

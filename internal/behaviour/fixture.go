@@ -177,7 +177,7 @@ func (f *fixture) begin(script string, opts *table.WriteOptions, changes ...func
 // clean keeps no history.
 func (f *fixture) clean() table.CleanReport {
 	f.Helper()
-	report, err := f.table.Clean(f.ctx, &table.CleanOptions{Retain: &table.Retention{}})
+	report, err := f.table.Clean(f.ctx, &table.CleanOptions{Retain: table.Retention{Commits: 1}})
 	check(f, err)
 	return report
 }

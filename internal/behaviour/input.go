@@ -128,6 +128,7 @@ func badRequests(f *fixture) {
 	f.refused(set("id", "j"), "id", 0)
 	f.refused(set("version", nil), "version", 0)
 	f.refused(set("a", 1.5), "a", 0)
+	f.refused(in(func(tx *table.Tx) error { return tx.DeleteWhere(ctx, table.And()) }), "", 0)
 	f.refused(drop(table.Filter{}), "", 0)
 	f.refused(drop(table.Eq("a", 1)), "a", 0)
 	f.refused(drop(table.Lt("at", table.Text("2024-05-01T12:00:00Z"))), "", 0)

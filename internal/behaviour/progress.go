@@ -34,7 +34,7 @@ var progressTests = []test{
 			equal(f, "skipped", f.ok(f.open().Upsert(f.ctx, f.script("k@3"), offset(n))).Skipped, true)
 		}
 		_, err := f.advance(table.Progress{Offset: table.Set[int64](5)}, table.Progress{Source: "other", Offset: table.Set[int64](1)})
-		equal(f, "stored offset", as[*table.PositionError](f, err).Stored.Offset, 5)
+		equal(f, "stored offset", as[*table.PositionError](f, err).Stored.Offset, table.Set[int64](5))
 		f.want("k@2")
 		f.ok(f.table.Restore(f.ctx, first.Number))
 		f.ok(f.table.Upsert(f.ctx, f.script("j@1"), offset(4)))

@@ -107,7 +107,7 @@ var raceTests = []test{
 		f.write("k@2")
 		f.compact(compaction.Full)
 		kept := f.snapshot().Number() - reader.Number() + 1
-		for _, retain := range []*table.Retention{nil, {Commits: kept}} {
+		for _, retain := range []table.Retention{{}, {Commits: kept}} {
 			check(f, errorOf(f.table.Clean(f.ctx, &table.CleanOptions{Retain: retain})))
 			f.same(f.lines(reader.Scan(f.ctx, nil)), "k@1")
 		}

@@ -105,6 +105,25 @@ var ruleTests = []test{
 		f.wantCount(100)
 		equal(f, "groups", f.snapshot().Info().Groups, 4)
 	}},
+	{"OpenOrCreate refuses other rules", defaults, func(f *fixture) {
+		open := func(change func(*table.Spec)) (*table.Table, error) {
+			spec := plainSpec()
+			change(&spec)
+			return table.OpenOrCreate(f.ctx, f.location, spec, f.options())
+		}
+		f.table = f.keep(open(groupsOf(1000)))
+		f.write("k@1")
+		f.table = f.keep(open(partitioned))
+		f.want("k@1")
+		for _, change := range []func(*table.Spec){
+			func(s *table.Spec) { s.Key = []string{"id", "p"} },
+			func(s *table.Spec) { s.OrderBy = "" },
+			func(s *table.Spec) { s.ColumnGroups = []table.ColumnGroup{{OrderBy: "a"}} },
+			func(s *table.Spec) { partitioned(s); s.KeyScope = table.PartitionScope },
+		} {
+			f.refused(errorOf(open(change)), "", 0)
+		}
+	}},
 	{"widening leaves other partitions readable", everywhere, func(f *fixture) {
 		f.create(partitioned, withColumns("n:int32", "d:decimal(5,2)"))
 		f.write("k@1 p=x n=-7 d=-1.25; j@1 p=y n=8 d=2.5")

@@ -63,7 +63,7 @@ var streamTests = []test{
 		check(f, errorOf(stream.Write(f.ctx, nil, offset(9))))
 		check(f, stream.Close(f.ctx))
 		f.want("a@0", "b@1")
-		equal(f, "offset", f.snapshot().Sources()["default"].Offset, 9)
+		equal(f, "offset", f.snapshot().Source("").Offset, table.Set[int64](9))
 	}},
 	{"a stream keeps to its rate", defaults, func(f *fixture) {
 		f.create()

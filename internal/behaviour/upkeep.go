@@ -39,7 +39,7 @@ var upkeepTests = []test{
 		}
 		f.compact(compaction.Full)
 		before := f.files()
-		planned, err := f.table.Clean(f.ctx, &table.CleanOptions{Retain: &table.Retention{}, DryRun: true})
+		planned, err := f.table.Clean(f.ctx, &table.CleanOptions{Retain: table.Retention{Commits: 1}, DryRun: true})
 		check(f, err)
 		f.same(f.files(), before...)
 		removed, after := f.clean().Files, f.files()

@@ -117,7 +117,7 @@ func (g *Generator) Table() *Model {
 		}
 	}
 	if !g.NoProgress && g.chance(3) {
-		m.spec.Sources, m.sources["a"] = []string{"a"}, table.Source{}
+		m.spec.Sources, m.sources["a"] = []string{"a"}, table.Source{Offset: table.Null[int64]()}
 	}
 	return m
 }

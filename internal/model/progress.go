@@ -33,17 +33,21 @@ func (r report) stage(_ context.Context, tx *table.Tx) error {
 func (m *Model) advance(reports []report) error {
 	var stale, fresh, misplaced bool
 	for _, r := range reports {
-		s := m.sources[r.Source]
+		s, known := m.sources[r.Source]
+		if !known {
+			s.Offset = table.Null[int64]()
+		}
+		stored, hasOffset := s.Offset.Get()
 		if from, ok := r.FromPosition.Get(); ok && from != s.Position || r.FromPosition.IsNull() && s.Position != "" {
 			misplaced = true
 		}
-		if from, ok := r.FromOffset.Get(); ok && (!s.HasOffset || from != s.Offset) || r.FromOffset.IsNull() && s.HasOffset {
+		if !r.FromOffset.IsAbsent() && r.FromOffset != s.Offset {
 			misplaced = true
 		}
-		if offset, ok := r.Offset.Get(); ok && s.HasOffset && offset <= s.Offset {
+		if offset, ok := r.Offset.Get(); ok && hasOffset && offset <= stored {
 			stale = true
 		} else if ok {
-			fresh, s.Offset, s.HasOffset = true, offset, true
+			fresh, s.Offset = true, r.Offset
 		}
 		if position, ok := r.Position.Get(); ok {
 			s.Position = position
@@ -78,6 +82,7 @@ func (m *Model) watermark() (least time.Time) {
 func (g *Generator) reports(m *Model) (reports []report) {
 	for _, name := range []string{"a", "b", "c"} {
 		s, known := m.sources[name]
+		stored, _ := s.Offset.Get()
 		r := report{Progress: table.Progress{Source: name}}
 		if g.chance(2) {
 			continue
@@ -86,7 +91,7 @@ func (g *Generator) reports(m *Model) (reports []report) {
 			continue
 		}
 		if !g.chance(3) {
-			r.Offset = table.Set(s.Offset + int64(oneOf(g, -1, 0, 1, 1, 1, 1, 2, 9)))
+			r.Offset = table.Set(stored + int64(oneOf(g, -1, 0, 1, 1, 1, 1, 2, 9)))
 		}
 		if g.chance(2) {
 			r.Watermark = time.Unix(int64(g.clock+g.rand.IntN(5)), 0).UTC()
@@ -95,7 +100,7 @@ func (g *Generator) reports(m *Model) (reports []report) {
 			r.Position = table.Set(fmt.Sprint("position ", g.rand.Uint32()))
 			r.FromPosition = oneOf(g, table.Set(s.Position), table.Set(s.Position), table.Null[string](), table.Opt[string]{})
 		} else if g.chance(4) {
-			r.FromOffset = oneOf(g, table.Set(s.Offset), table.Set(s.Offset), table.Null[int64]())
+			r.FromOffset = oneOf(g, table.Set(stored), table.Set(stored), table.Null[int64]())
 		}
 		reports = append(reports, r)
 	}

@@ -48,7 +48,7 @@ func (g *Generator) Service(m *Model) *Op {
 // Clean returns the service that keeps only so many commits.
 func Clean(commits int64) *Op {
 	return service(fmt.Sprint("clean all but ", commits), func(ctx context.Context, t *table.Table) (table.Commit, error) {
-		_, err := t.Clean(ctx, &table.CleanOptions{Retain: &table.Retention{Commits: commits}})
+		_, err := t.Clean(ctx, &table.CleanOptions{Retain: table.Retention{Commits: max(commits, 1)}})
 		return table.Commit{}, err
 	})
 }

@@ -36,6 +36,18 @@ func Each(ctx context.Context, workers, n int, do func(ctx context.Context, i in
 	return group.Wait()
 }
 
+// Serial returns a function that many goroutines may call, and that calls visit
+// one at a time. Callers wait on a channel, which unlike a mutex lets
+// testing/synctest see that they are blocked.
+func Serial[T any](visit func(T) error) func(T) error {
+	turn := make(chan struct{}, 1)
+	return func(value T) error {
+		turn <- struct{}{}
+		defer func() { <-turn }()
+		return visit(value)
+	}
+}
+
 // Recover, when deferred, turns a panic into an error. Arrow panics on
 // malformed arrays, and a caller cannot catch a panic on our goroutines.
 func Recover(err *error) {

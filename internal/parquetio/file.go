@@ -6,7 +6,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
-	"io"
 	"slices"
 	"strings"
 
@@ -86,11 +85,7 @@ func (f *File) corrupt(err error) error { return &failure.Corrupt{File: f.name, 
 
 // fetch counts a missing or short file as damage.
 func (f *File) fetch(ctx context.Context, r storage.Reader, ranges ...storage.Range) error {
-	err := r.Read(ctx, ranges...)
-	if errors.Is(err, storage.ErrNotFound) || errors.Is(err, io.ErrUnexpectedEOF) {
-		return f.corrupt(err)
-	}
-	return err
+	return storage.Blame(f.name, r.Read(ctx, ranges...))
 }
 
 func (f *File) parseTail(tail []byte, d *tailDecoder) error {

@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/zeebo/xxh3"
+
+	"github.com/tarn-table/tarn/internal/scratch"
 )
 
 const (
@@ -51,6 +53,7 @@ type blockFolder struct {
 	mu        sync.Mutex // held through a write, but never for a read
 	allowance int64      // bytes that may be written before the next sweep
 	closed    bool
+	made      *scratch.Folder // the temporary root
 }
 
 type objectKey [16]byte
@@ -167,9 +170,10 @@ func (f *blockFolder) makeRoot() bool {
 	if !f.temporary {
 		return os.MkdirAll(*f.root.Load(), 0o700) == nil
 	}
-	root, err := os.MkdirTemp("", "tarn-cache-")
-	if err == nil {
-		f.root.Store(&root)
+	f.made.Remove()
+	var err error
+	if f.made, err = scratch.NewFolder("tarn-cache-"); err == nil {
+		f.root.Store(&f.made.Path)
 	}
 	return err == nil
 }
@@ -217,7 +221,5 @@ func (f *blockFolder) close() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.closed = true
-	if root := f.root.Load(); f.temporary && root != nil {
-		_ = os.RemoveAll(*root)
-	}
+	f.made.Remove()
 }

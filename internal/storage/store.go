@@ -7,6 +7,8 @@ import (
 	"errors"
 	"io"
 	"iter"
+
+	"github.com/tarn-table/tarn/internal/failure"
 )
 
 var (
@@ -17,6 +19,17 @@ var (
 	// earlier attempt of the same call.
 	ErrExists = errors.New("file already exists")
 )
+
+// Blame is for the reading of a file that must exist. It reports a missing or
+// short one as damage, and passes other errors on.
+func Blame(name string, err error) error {
+	for _, cause := range []error{ErrNotFound, io.ErrUnexpectedEOF} {
+		if errors.Is(err, cause) {
+			return &failure.Corrupt{File: name, Err: cause}
+		}
+	}
+	return err
+}
 
 // Store holds the objects of one table. Names are slash-separated and relative
 // to the table's root; a name that could lead outside it is refused. A Store is

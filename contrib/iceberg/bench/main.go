@@ -92,7 +92,7 @@ func measure(ctx context.Context, folded, published string) (metadata string, er
 		defer tables[i].Close(ctx)
 	}
 	// With no retention each publication also expires one, as in the steady state.
-	p, err := iceberg.Open(ctx, published, &iceberg.Options{FormatVersion: *version, Retain: &table.Retention{}})
+	p, err := iceberg.Open(ctx, published, &iceberg.Options{FormatVersion: *version, Retain: table.Retention{Commits: 1}})
 	if err != nil {
 		return "", err
 	}

@@ -44,7 +44,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 }
 
 func publishCommand() *cobra.Command {
-	opts := iceberg.Options{Retain: &table.Retention{}}
+	var opts iceberg.Options
 	var every time.Duration
 	cmd := viewCommand(&opts, func(cmd *cobra.Command, p *iceberg.Publisher) error {
 		if cmd.Flags().Changed("every") {
