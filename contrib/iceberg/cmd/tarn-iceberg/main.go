@@ -17,7 +17,6 @@ import (
 	_ "gocloud.dev/blob/s3blob"
 
 	"github.com/tarn-table/tarn/contrib/iceberg"
-	"github.com/tarn-table/tarn/table"
 )
 
 func main() {
