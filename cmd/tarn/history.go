@@ -2,6 +2,9 @@ package main
 
 import (
 	"context"
+	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -36,16 +39,52 @@ func (a *app) unpinCommand() *cobra.Command {
 
 func (a *app) restoreCommand() *cobra.Command {
 	var to table.SnapshotOptions
-	c := a.serviceCommand("restore TABLE", "Make the table equal an earlier snapshot, in a new commit", nil, func(ctx context.Context, t *table.Table, _ []string) (table.Commit, error) {
-		snapshot, err := t.Snapshot(ctx, &to)
-		if err != nil {
-			return table.Commit{}, err
-		}
-		return t.Restore(ctx, snapshot.Number())
+	var dryRun bool
+	c := a.command("restore TABLE", "Make the table equal an earlier snapshot, in a new commit", func(ctx context.Context, args []string) error {
+		return a.withTable(ctx, args[0], func(t *table.Table) error {
+			earlier, err := t.Snapshot(ctx, &to)
+			if err != nil {
+				return err
+			}
+			newest, err := t.Snapshot(ctx, nil)
+			if err != nil {
+				return err
+			}
+			if dryRun {
+				a.warnOfRewinds("would go", newest, earlier)
+				return a.sayTimeline(ctx, t, earlier.Number())
+			}
+			commit, err := t.Restore(ctx, earlier.Number())
+			if err != nil {
+				return err
+			}
+			a.warnOfRewinds("went", newest, earlier)
+			return a.sayCommit(commit)
+		})
 	})
+	c.Long = c.Short + ".\n\nThis undoes every later commit, whoever made it, and takes the sources' offsets back too."
 	parsedFlag(c.Flags(), &to, parseSnapshot, "to", "a commit's number, a time or a pin: `N|TIME|PIN`")
+	c.Flags().BoolVar(&dryRun, "dry-run", false, "list the commits that would be undone, and change nothing")
+	a.reportFlag(c.Flags())
 	require(c, "to")
 	return c
+}
+
+// warnOfRewinds names the sources whose writers must read some input again.
+func (a *app) warnOfRewinds(verb string, from, to *table.Snapshot) {
+	for _, name := range slices.Sorted(maps.Keys(from.Sources())) {
+		was, is := from.Source(name), to.Source(name)
+		if was.Offset == is.Offset && was.Position == is.Position {
+			continue
+		}
+		place := "its start"
+		if offset, ok := is.Offset.Get(); ok {
+			place = fmt.Sprintf("offset %d", offset)
+		} else if is.Position != "" {
+			place = "an earlier position"
+		}
+		a.warn("source %q %s back to %s, where its writer must resume", name, verb, place)
+	}
 }
 
 func (a *app) cleanCommand() *cobra.Command {

@@ -17,25 +17,27 @@ import (
 func (a *app) timelineCommand() *cobra.Command {
 	after := int64(-1)
 	c := a.command("timeline TABLE", "Print a line for each commit", func(ctx context.Context, args []string) error {
-		return a.withTable(ctx, args[0], func(t *table.Table) error {
-			for commit, err := range t.Timeline(ctx, after) {
-				switch {
-				case err != nil:
-				case a.asJSON:
-					err = a.sayJSON(commit)
-				default:
-					err = a.say("%6d  %s  %s", commit.Number, commit.Time.UTC().Format(time.RFC3339), describeWork(commit))
-				}
-				if err != nil {
-					return err
-				}
-			}
-			return nil
-		})
+		return a.withTable(ctx, args[0], func(t *table.Table) error { return a.sayTimeline(ctx, t, after) })
 	})
 	a.reportFlag(c.Flags())
 	parsedFlag(c.Flags(), &after, parseCount, "from", "only the commits after commit `N`")
 	return c
+}
+
+func (a *app) sayTimeline(ctx context.Context, t *table.Table, after int64) error {
+	for commit, err := range t.Timeline(ctx, after) {
+		switch {
+		case err != nil:
+		case a.asJSON:
+			err = a.sayJSON(commit)
+		default:
+			err = a.say("%6d  %s  %s", commit.Number, commit.Time.UTC().Format(time.RFC3339), describeWork(commit))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func describeWork(commit table.Commit) string {

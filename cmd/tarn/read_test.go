@@ -109,3 +109,14 @@ func TestReportsAsJSON(t *testing.T) {
 		t.Errorf("info %+v, %v", info, err)
 	}
 }
+
+func TestRestoreSaysWhatItUndoes(t *testing.T) {
+	s := orders(t, "")
+	s.ok("upsert @t - --source feed --offset 4", oslo)
+	s.ok("upsert @t - --source feed --offset 9 --writer nightly", `{"id":1,"v":9,"fee":0}`)
+	s.mentions("restore @t --to 2 --dry-run", "by nightly")
+	s.fails(0, `source "feed" would go back to its start`, "restore @t --to 1 --dry-run")
+	s.prints("get @t 1 --columns fee", `{"fee":0}`)
+	s.fails(0, `source "feed" went back to offset 4`, "restore @t --to 2")
+	s.prints("scan @t", oslo, rome, lima)
+}
