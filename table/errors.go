@@ -45,7 +45,7 @@ type CorruptError = failure.Corrupt
 
 // UnknownOutcomeError means that storage failed in a way that hides whether a
 // commit was made. Pass its field ID to [Table.Outcome] to find out.
-type UnknownOutcomeError = timeline.UnknownError
+type UnknownOutcomeError = timeline.UnknownOutcomeError
 
 // PositionError means that a write does not follow from what the table has of
 // a source, so another writer has been there. Resume from Stored.

@@ -12,19 +12,19 @@ import (
 // ErrLost means that another transaction took the commit number.
 var ErrLost = errors.New("another commit came first")
 
-// UnknownError means that storage failed in a way that hides whether a commit
+// UnknownOutcomeError means that storage failed in a way that hides whether a commit
 // was made. The transaction's files are left in place.
-type UnknownError struct {
+type UnknownOutcomeError struct {
 	// ID is the transaction's id, by which the outcome can be asked for later.
 	ID  string
 	Err error
 }
 
-func (e *UnknownError) Error() string {
+func (e *UnknownOutcomeError) Error() string {
 	return fmt.Sprintf("it is unknown whether transaction %s committed: %v", e.ID, e.Err)
 }
 
-func (e *UnknownError) Unwrap() error { return e.Err }
+func (e *UnknownOutcomeError) Unwrap() error { return e.Err }
 
 const (
 	// A larger change goes to a manifest, since commits are kept forever.
@@ -37,7 +37,7 @@ const (
 // Append tries to make the commit after from, which leaves the state to, a
 // changed Draft of from. It fills in the commit's number and time and the
 // change's edit. It fails with ErrLost if the number is taken, and with an
-// *UnknownError if the outcome is hidden; after any other error, nothing was
+// *UnknownOutcomeError if the outcome is hidden; after any other error, nothing was
 // committed.
 func (t *Timeline) Append(ctx context.Context, from, to *State, commit Commit, change Change) (*State, Entry, error) {
 	commit.Number, commit.Time = from.Number+1, time.Now().UTC()
@@ -61,7 +61,7 @@ func (t *Timeline) Append(ctx context.Context, from, to *State, commit Commit, c
 		err = t.put(ctx, r)
 	}
 	if err != nil {
-		if !errors.As(err, new(*UnknownError)) {
+		if !errors.As(err, new(*UnknownOutcomeError)) {
 			names.Discard(ctx, t.store, nil)
 		}
 		return nil, Entry{}, err
@@ -167,5 +167,5 @@ func (t *Timeline) put(ctx context.Context, r *record) error {
 			return err
 		}
 	}
-	return &UnknownError{ID: r.ID, Err: err}
+	return &UnknownOutcomeError{ID: r.ID, Err: err}
 }

@@ -74,7 +74,7 @@ func outcomeOf(err error) outcome {
 		return won
 	case errors.Is(err, ErrLost):
 		return lost
-	case errors.As(err, new(*UnknownError)):
+	case errors.As(err, new(*UnknownOutcomeError)):
 		return unknown
 	}
 	return failed
@@ -121,7 +121,7 @@ func TestTheOutcomeOfAnAppendThroughFailures(t *testing.T) {
 			if outcomeOf(err) != c.want || committed != c.committed || kept != (c.want == won || c.want == unknown) {
 				t.Errorf("%s: %v; committed: %v; manifest kept: %v", name, err, committed, kept)
 			}
-			if hidden, ok := errors.AsType[*UnknownError](err); ok && committed && must(open(t, store).Commit(t.Context(), 1)).ID != hidden.ID {
+			if hidden, ok := errors.AsType[*UnknownOutcomeError](err); ok && committed && must(open(t, store).Commit(t.Context(), 1)).ID != hidden.ID {
 				t.Errorf("%s: the error has another id than the commit", name)
 			}
 		})
