@@ -94,15 +94,20 @@ type changed struct {
 	was, is []int32
 }
 
-func (t *Table) newDiffer(from, to *timeline.State, opts ChangeOptions) (*differ, error) {
-	l := ops.LayoutIn(from.Config, to.Config.Schema.Widest(from.Config.Schema))
-	names := slices.Clone(opts.Columns)
+// withKey puts the key columns that a list lacks in front of it. Nil stays all.
+func withKey(l *ops.Layout, names []string) []string {
+	names = slices.Clone(names)
 	for _, at := range slices.Backward(keyColumns(l)) {
 		if name := l.Schema.Field(at).Name; names != nil && !slices.Contains(names, name) {
 			names = slices.Insert(names, 0, name)
 		}
 	}
-	scan, err := t.newScanner(l, names, opts.Where)
+	return names
+}
+
+func (t *Table) newDiffer(from, to *timeline.State, opts ChangeOptions) (*differ, error) {
+	l := ops.LayoutIn(from.Config, to.Config.Schema.Widest(from.Config.Schema))
+	scan, err := t.newScanner(l, withKey(l, opts.Columns), opts.Where)
 	if err != nil {
 		return nil, err
 	}

@@ -15,7 +15,8 @@ type FollowOptions struct {
 	// Cursor names a pin that records how far the follower has come, and keeps
 	// all later history. Unpin it when the follower is gone for good.
 	Cursor string
-	// After is the commit to start after, unless the cursor exists.
+	// After is the commit to start after, unless the cursor exists. If it has been
+	// cleaned, as commit 0 of an old table has, the error is ErrExpired.
 	After int64
 	// EachCommit gives a step for each commit, not one for all that are new.
 	EachCommit bool

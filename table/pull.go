@@ -20,8 +20,9 @@ type PullOptions struct {
 }
 
 // Pull brings this table up to a snapshot of another, by applying in one commit
-// what has changed there since the last pull. Rows are replaced whole, whatever
-// their ordering values, so the copy also follows erasures and restores.
+// what has changed there since the last pull, or at first all of its rows. Rows
+// are replaced whole, whatever their ordering values, so the copy also follows
+// erasures and restores.
 //
 // The commit stores the snapshot's number as the source's offset, and its
 // watermark. So Pull may be repeated, raced or killed, and is Skipped if the copy
@@ -52,10 +53,19 @@ func (tx *Tx) pull(ctx context.Context, from *Snapshot, opts PullOptions) error 
 	if after >= from.Number() {
 		return tx.Advance(progress)
 	}
-	changes, err := from.Changes(ctx, &ChangeOptions{After: after, Columns: opts.Columns, Where: opts.Where})
+	changes, err := from.since(ctx, after, opts)
 	if err != nil {
 		return err
 	}
 	defer changes.Release()
 	return tx.Upsert(ctx, changes, &WriteOptions{Replace: true, Evolve: opts.Evolve, Progress: []Progress{progress}})
+}
+
+// since returns what to write to a copy of an earlier commit. For the empty table
+// that is a scan, which works even after commit 0 has been cleaned.
+func (s *Snapshot) since(ctx context.Context, after int64, opts PullOptions) (*Rows, error) {
+	if after > 0 {
+		return s.Changes(ctx, &ChangeOptions{After: after, Columns: opts.Columns, Where: opts.Where})
+	}
+	return s.Scan(ctx, &ScanOptions{Columns: withKey(s.layout, opts.Columns), Where: opts.Where})
 }

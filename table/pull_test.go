@@ -126,3 +126,24 @@ func TestPullRefusesWhatItCannotContinue(t *testing.T) {
 		t.Errorf("got %v, want ErrExpired", err)
 	}
 }
+
+func TestAFirstPullNeedsNoHistory(t *testing.T) {
+	p, ctx := newPulling(t), t.Context()
+	p.put(Waybill{ID: "SF3", Version: 1})
+	p.check(errorOf(p.origin.Clean(ctx, &table.CleanOptions{Retain: table.Retention{Commits: 1}})))
+	p.pull(newestOf(ctx, p.origin), table.PullOptions{})
+	p.pull(p.put(Waybill{ID: "SF4", Version: 1}), table.PullOptions{})
+}
+
+func TestPullOfSomeColumnsKeepsTheKey(t *testing.T) {
+	p, ctx := newPulling(t), t.Context()
+	first := newestOf(ctx, p.origin)
+	for _, from := range []*table.Snapshot{first, p.put(Waybill{ID: "SF1", Version: 2})} {
+		p.check(errorOf(p.replica.Pull(ctx, from, &table.PullOptions{Columns: []string{"version", "city"}})))
+		got, _, err := table.Get[Waybill](ctx, newestOf(ctx, p.replica), "SF1")
+		want := Waybill{ID: "SF1", Version: from.Number(), City: table.Set("Oslo"), State: table.Null[string]()}
+		if p.check(err); got != want {
+			t.Errorf("got %+v, want %+v", got, want)
+		}
+	}
+}
