@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/rivo/uniseg"
 
 	"github.com/tarn-table/tarn/cmd/tarn/internal/jsonl"
 )
@@ -47,6 +48,19 @@ func TestTerminalOutputIsAlignedAndEscaped(t *testing.T) {
 		}
 		if out.String() != want {
 			t.Errorf("format %q:\n%s", format, out.String())
+		}
+	}
+}
+
+func TestWidthsAgreeWithTheLibraryUpToTheWidestColumn(t *testing.T) {
+	parts := []string{"", "a", "plain words", "é", "e\u0301", "東京", "1\ufe0f\u20e3", "🇳🇴", "👩\u200d🚀", strings.Repeat("x", maxWidth-2)}
+	for _, a := range parts {
+		for _, b := range parts {
+			for _, c := range parts {
+				if got, want := width([]byte(a+b+c)), uniseg.StringWidth(a+b+c); min(got, maxWidth) != min(want, maxWidth) {
+					t.Errorf("%q is %d wide, want %d", a+b+c, got, want)
+				}
+			}
 		}
 	}
 }

@@ -23,10 +23,23 @@ func steers(r rune) bool {
 	return unicode.IsControl(r) || r >= 0x61c && (unicode.Is(unicode.Bidi_Control, r) || r == '\u2028' || r == '\u2029')
 }
 
+func harmless(text string) bool {
+	for i := 0; i < len(text); i++ {
+		if b := text[i]; b < ' ' || b > '~' {
+			r, size := utf8.DecodeRuneInString(text[i:])
+			if size == 1 || steers(r) { // an ASCII control, or no UTF-8
+				return false
+			}
+			i += size - 1
+		}
+	}
+	return true
+}
+
 // Escape spells out the characters that a terminal would obey. It writes them
 // as JSON does, so a line of JSON stays valid and keeps its meaning.
 func Escape(text string) string {
-	if !strings.ContainsFunc(text, steers) && utf8.ValidString(text) {
+	if harmless(text) {
 		return text
 	}
 	var out strings.Builder
