@@ -3,6 +3,7 @@ package schema
 import (
 	"encoding/base64"
 	"encoding/json"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -30,7 +31,7 @@ func FormatValue(column arrow.Array, row int) string {
 	case *array.Float64:
 		return strconv.FormatFloat(a.Value(row), 'g', -1, 64)
 	case *array.Decimal128:
-		return formatDecimal(a.Value(row), scaleOf(a.DataType()))
+		return string(AppendDecimal(nil, a.Value(row), scaleOf(a.DataType())))
 	case *array.Date32:
 		return time.Unix(int64(a.Value(row))*24*60*60, 0).UTC().Format(date)
 	case *array.Time32:
@@ -57,16 +58,24 @@ func timeOf(ticks int64, t arrow.DataType) time.Time {
 	return time.Unix(ticks/perSecond, ticks%perSecond*tick(t)).UTC()
 }
 
-func formatDecimal(n decimal128.Num, scale int) string {
-	text, negative := strings.CutPrefix(n.BigInt().String(), "-")
-	if scale > 0 {
-		text = strings.Repeat("0", max(scale+1-len(text), 0)) + text
-		text = text[:len(text)-scale] + "." + text[len(text)-scale:]
+// AppendDecimal appends a decimal with exactly scale digits after its point.
+func AppendDecimal(out []byte, n decimal128.Num, scale int) []byte {
+	if n.Sign() < 0 {
+		out, n = append(out, '-'), n.Negate()
 	}
-	if negative {
-		return "-" + text
+	start := len(out)
+	if n.HighBits() == 0 {
+		out = strconv.AppendUint(out, n.LowBits(), 10)
+	} else {
+		out = append(out, strings.TrimPrefix(n.BigInt().String(), "-")...)
 	}
-	return text
+	if scale <= 0 {
+		return out
+	}
+	for len(out)-start <= scale {
+		out = slices.Insert(out, start, '0')
+	}
+	return slices.Insert(out, len(out)-scale, '.')
 }
 
 func appendJSON(out []byte, column arrow.Array, row int) []byte {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/decimal128"
 	"github.com/google/uuid"
 
 	"github.com/tarn-table/tarn/internal/schema"
@@ -55,7 +56,7 @@ func scalarDecoder(s *shape, t arrow.DataType, path string) decoder {
 		}
 	case *arrow.Decimal128Type:
 		if s.kind == kindString {
-			return decodeAsText
+			return decimalDecoder(int(t.Scale))
 		}
 	case *arrow.Date32Type:
 		if s.kind == kindTime {
@@ -107,13 +108,19 @@ func decodeBools(column arrow.Array, start int, slots []unsafe.Pointer, offset u
 	return nil
 }
 
-func decodeAsText(column arrow.Array, start int, slots []unsafe.Pointer, offset uintptr) *misfit {
-	for i, p := range slots {
-		if p != nil && column.IsValid(start+i) {
-			*(*string)(unsafe.Add(p, offset)) = schema.FormatValue(column, start+i)
+// decimalDecoder writes the texts of a block end to end, and hands out parts of that.
+func decimalDecoder(scale int) decoder {
+	return func(column arrow.Array, start int, slots []unsafe.Pointer, offset uintptr) *misfit {
+		nulls, block := nullsOf(column, start), make([]byte, 0, 8*len(slots))
+		for i, v := range valuesOf[decimal128.Num](column, start, len(slots)) {
+			if p := slots[i]; p != nil && !nulls.at(i) {
+				from := len(block)
+				block = schema.AppendDecimal(block, v, scale)
+				*(*string)(unsafe.Add(p, offset)) = unsafe.String(&block[from], len(block)-from)
+			}
 		}
+		return nil
 	}
-	return nil
 }
 
 // bytesDecoder copies the bytes of a block once, and hands out parts of the copy.
