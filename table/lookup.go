@@ -139,16 +139,38 @@ func (s sliceKeys) Keys(ctx context.Context, group timeline.GroupID) iter.Seq2[i
 		reader := s.table.newReader(s.layout, s.layout.Identity)
 		defer reader.Close()
 		err := reader.Contents(ctx, s.slice(group), func(rows, tombstones *ops.Batch) error {
-			if err := errors.Join(rows.EncodeKeys(), tombstones.EncodeKeys()); err != nil {
-				return err
-			}
-			if all := ops.Sort(s.layout, []*ops.Batch{rows, tombstones}).Keys; all.Len() > 0 && !yield(all, nil) {
+			all, err := keysOfContents(rows, tombstones)
+			if err == nil && all.Len() > 0 && !yield(all, nil) {
 				return errStopped
 			}
-			return nil
+			return err
 		})
 		if err != nil && !errors.Is(err, errStopped) {
 			yield(index.Keys{}, err)
 		}
 	}
+}
+
+// keysOfContents merges the keys of rows and of tombstones, which are each sorted.
+func keysOfContents(rows, tombstones *ops.Batch) (keys.List, error) {
+	if err := errors.Join(rows.EncodeKeys(), tombstones.EncodeKeys()); err != nil || tombstones.Len == 0 {
+		return rows.Keys, err
+	} else if rows.Len == 0 {
+		return tombstones.Keys, nil
+	}
+	order, row := make([]int32, 0, rows.Len+tombstones.Len), 0
+	for i := range tombstones.Len + 1 {
+		end := rows.Len
+		if i < tombstones.Len {
+			end = rows.Keys.Search(row, tombstones.Keys.At(i))
+		}
+		for ; row < end; row++ {
+			order = append(order, int32(row))
+		}
+		if i < tombstones.Len {
+			order = append(order, int32(rows.Len+i))
+		}
+	}
+	both := keys.Concat(rows.Keys, tombstones.Keys)
+	return both.Take(order), nil
 }

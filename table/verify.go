@@ -138,7 +138,7 @@ func (v *verifier) checkSlice(ctx context.Context, s filegroup.Slice) (held int6
 	var live int64
 	err = reader.Contents(ctx, s, func(rows, tombstones *ops.Batch) error {
 		partitions, err := l.Partitions(rows.Columns, rows.Len)
-		if err = errors.Join(err, rows.EncodeKeys(), tombstones.EncodeKeys()); err != nil {
+		if err != nil {
 			return err
 		}
 		for row := range rows.Len {
@@ -146,7 +146,10 @@ func (v *verifier) checkSlice(ctx context.Context, s filegroup.Slice) (held int6
 				return failure.Corruptf(name, "group %d has a row of another partition", s.Group.ID)
 			}
 		}
-		all := ops.Sort(l, []*ops.Batch{rows, tombstones}).Keys
+		all, err := keysOfContents(rows, tombstones)
+		if err != nil {
+			return err
+		}
 		located, err := v.table.locate(ctx, v.state, l, all)
 		if i := slices.IndexFunc(located, func(g timeline.GroupID) bool { return g != s.Group.ID }); err == nil && i >= 0 {
 			return failure.Corruptf(name, "group %d holds a key that the index places in group %d (0 is none)", s.Group.ID, located[i])
