@@ -97,34 +97,36 @@ func (in *intake) readBatch(ctx context.Context, batch arrow.RecordBatch, passed
 	for _, column := range batch.Columns() {
 		size += decodedSize(column)
 	}
-	var piece func(from, to int) error
-	piece = func(from, to int) error {
+	most := int(min(pieceRows, int64(rows)*pieceBytes/size+1))
+	// Each bad row wastes a try, so the next try is only as long as the last clean stretch suggests.
+	step, suspect := most, -1
+	for from := 0; from < rows; {
 		if err := ctx.Err(); err != nil {
 			return err
+		}
+		to := min(from+step, rows)
+		if suspect >= from {
+			to = min(to, max(suspect, from+1))
 		}
 		b, err := in.conform(batch, from, to)
 		bad, ok := errors.AsType[*InputError](err)
 		switch {
 		case err == nil:
 			in.count(b)
-			return take(b, batch)
+			err, step = take(b, batch), min(max(step, 2*b.Len), most)
 		case !ok || bad.Row == 0:
-			return err
-		case in.opts.Reject != nil && to-from > 1:
-			// Halving finds each bad row, in order, and keeps the rest in columns.
-			if err := piece(from, (from+to)/2); err != nil {
-				return err
-			}
-			return piece((from+to)/2, to)
-		}
-		if bad.Row += passed + int64(from); in.opts.Reject == nil {
+		case in.opts.Reject == nil:
+			bad.Row += passed + int64(from)
 			return bad
+		case to-from > 1:
+			// Another column may fault an earlier row, so those come first, and then this one alone.
+			suspect, step = min(from+int(bad.Row), to)-1, min(2*int(bad.Row), most)
+			continue
+		default:
+			bad.Row += passed + int64(from)
+			err = in.opts.Reject(Rejected{batch, from, bad})
 		}
-		return in.opts.Reject(Rejected{batch, from, bad})
-	}
-	step := int(min(pieceRows, int64(rows)*pieceBytes/size+1))
-	for from := 0; from < rows; from += step {
-		if err := piece(from, min(from+step, rows)); err != nil {
+		if from = to; err != nil {
 			return err
 		}
 	}
@@ -205,7 +207,11 @@ func rowError(l *ops.Layout, at, row int, reason string) error {
 func (in *intake) conform(batch arrow.RecordBatch, from, to int) (b *ops.Batch, err error) {
 	l := in.layout
 	convert := func(i int, as arrow.Field) (arrow.Array, error) {
-		return schema.Convert(columns.Slice(batch.Column(i), from, to), as)
+		column := batch.Column(i)
+		if to-from < column.Len() {
+			column = columns.Slice(column, from, to)
+		}
+		return schema.Convert(column, as)
 	}
 	b = ops.NewBatch(l, to-from, nil)
 	absent := map[int]*array.Boolean{}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -43,6 +44,8 @@ type Stream struct {
 	limiter *rate.Limiter
 	// stopped is closed when the committer has ended. wake makes it look again.
 	stopped, wake chan struct{}
+	// fitted spares small writes a comparison that costs more than their rows.
+	fitted atomic.Pointer[fitting]
 
 	mu          sync.Mutex
 	queue       []*streamWrite
@@ -104,7 +107,7 @@ func (s *Stream) Write(ctx context.Context, rows array.RecordReader, opts *Write
 	w.opts.Progress = slices.Clone(w.opts.Progress)
 	var count, size int64
 	err := s.table.do(ctx, "stream", func(ctx context.Context) (err error) {
-		if count, size, err = w.read(ctx, s.table, rows); err != nil {
+		if count, size, err = w.read(ctx, s, rows); err != nil {
 			return err
 		}
 		return pace(ctx, s.limiter, count)
@@ -120,7 +123,8 @@ func (s *Stream) Write(ctx context.Context, rows array.RecordReader, opts *Write
 }
 
 // read checks the input now, so that a bad write cannot fail its neighbours.
-func (w *streamWrite) read(ctx context.Context, t *Table, rows array.RecordReader) (count, size int64, err error) {
+func (w *streamWrite) read(ctx context.Context, s *Stream, rows array.RecordReader) (count, size int64, err error) {
+	t := s.table
 	for _, p := range w.opts.Progress {
 		if err := p.check(); err != nil {
 			return 0, 0, err
@@ -129,7 +133,7 @@ func (w *streamWrite) read(ctx context.Context, t *Table, rows array.RecordReade
 	if rows == nil {
 		return 0, 1, nil
 	}
-	if input := rows.Schema(); input != nil && !fitsSchema(input, t.timeline.Known().Config.Schema) {
+	if input := rows.Schema(); input != nil && !s.fits(input) {
 		// Another writer may have changed the table since this one last looked.
 		if _, err := t.timeline.Head(ctx); err != nil {
 			return 0, 0, err
@@ -152,6 +156,24 @@ func (w *streamWrite) read(ctx context.Context, t *Table, rows array.RecordReade
 		w.opts.Reject = func(Rejected) error { return nil } // the caller has been told
 	}
 	return count, size, err
+}
+
+// fitting is an input schema that is known to fit a table's.
+type fitting struct {
+	input *arrow.Schema
+	table *schema.Schema
+}
+
+func (s *Stream) fits(input *arrow.Schema) bool {
+	pair := fitting{input, s.table.timeline.Known().Config.Schema}
+	if last := s.fitted.Load(); last != nil && *last == pair {
+		return true
+	}
+	fits := fitsSchema(pair.input, pair.table)
+	if fits {
+		s.fitted.Store(&pair)
+	}
+	return fits
 }
 
 // fitsSchema reports whether input has no column or field that a schema lacks,
@@ -297,6 +319,25 @@ func (s *Stream) next(ctx context.Context) (writes []*streamWrite, last bool, er
 	}
 }
 
+// upsertAll adds the rows of writes to a transaction, in as few calls as their options allow.
+func upsertAll(ctx context.Context, tx *Tx, writes []*streamWrite) error {
+	for len(writes) > 0 {
+		opts := writes[0].opts
+		alike := func(o WriteOptions) bool {
+			return o.Evolve == opts.Evolve && o.Replace == opts.Replace && (o.Reject == nil) == (opts.Reject == nil)
+		}
+		var batches []arrow.RecordBatch
+		for ; len(writes) > 0 && alike(writes[0].opts); writes = writes[1:] {
+			batches = append(batches, writes[0].batches...)
+		}
+		opts.Progress = nil
+		if err := tx.Upsert(ctx, coalesced(batches), &opts); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // commit makes writes durable together, less those that were applied before. If
 // another writer has moved their sources meanwhile, it takes them one by one.
 func (s *Stream) commit(ctx context.Context, writes []*streamWrite) error {
@@ -315,11 +356,14 @@ func (s *Stream) commit(ctx context.Context, writes []*streamWrite) error {
 		if err = applyReports(sources, reports); errors.Is(err, errNothing) {
 			repeated, err = append(repeated, w), nil
 		} else if err == nil {
-			included, err = append(included, w), tx.Upsert(ctx, Batches(w.batches...), &w.opts)
+			included, err = append(included, w), tx.Advance(w.opts.Progress...)
 		}
 		if err != nil {
 			break
 		}
+	}
+	if err == nil {
+		err = upsertAll(ctx, tx, included)
 	}
 	commit := Commit{Number: tx.begun.Number, Skipped: true}
 	if err == nil && len(included) > 0 {

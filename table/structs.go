@@ -34,6 +34,8 @@ type guidedReader interface {
 	passed() int64
 }
 
+var noColumns = arrow.NewSchema(nil, nil)
+
 // batchReader is a RecordReader over a function.
 type batchReader struct {
 	schema  *arrow.Schema
@@ -59,7 +61,7 @@ func (r *batchReader) Next() bool {
 // Batches returns batches as input for a write. They may differ in their
 // columns. The reader needs no Release, and can be read once.
 func Batches(batches ...arrow.RecordBatch) array.RecordReader {
-	r := &batchReader{schema: arrow.NewSchema(nil, nil)}
+	r := &batchReader{schema: noColumns}
 	if len(batches) > 0 && batches[0] != nil {
 		r.schema = batches[0].Schema()
 	}
@@ -81,8 +83,10 @@ type structReader[T any] struct {
 	reject func(Rejected) error
 	// The current batch is the rows from start up to end.
 	start, end int
-	// size is the next batch's. It drops after a bad row, since each costs a new try.
+	// size is the next batch's. It follows the distance between bad rows, since each
+	// wastes a try. bad is the next such row, if it is known.
 	size int
+	bad  *InputError
 }
 
 const structBatchRows = 32 << 10
@@ -93,7 +97,7 @@ const structBatchRows = 32 << 10
 func Structs[T any](rows []T) array.RecordReader {
 	r := &structReader[T]{rows: rows, size: structBatchRows}
 	r.next = r.encode
-	r.schema = arrow.NewSchema(nil, nil)
+	r.schema = noColumns
 	if natural, err := structs.Schema[T](); err == nil {
 		r.schema = natural
 	}
@@ -101,32 +105,35 @@ func Structs[T any](rows []T) array.RecordReader {
 }
 
 func (r *structReader[T]) guide(table *arrow.Schema, reject func(Rejected) error) {
-	r.table, r.reject, r.schema = table, reject, arrow.NewSchema(nil, nil)
+	r.table, r.reject, r.schema = table, reject, noColumns
 }
 
 func (r *structReader[T]) passed() int64 { return int64(r.start) }
 
 func (r *structReader[T]) encode() (arrow.RecordBatch, error) {
-	r.start, r.size = r.end, min(2*r.size, structBatchRows)
-	for r.end = min(r.start+r.size, len(r.rows)); r.start < r.end; {
+	for r.start = r.end; r.start < len(r.rows); {
+		if r.bad != nil && int(r.bad.Row)-1 == r.start {
+			if err := r.reject(Rejected{Index: r.start, Err: r.bad}); err != nil {
+				return nil, err
+			}
+			r.start, r.bad = r.start+1, nil
+			continue
+		}
+		if r.end = min(r.start+r.size, len(r.rows)); r.bad != nil {
+			r.end = int(r.bad.Row) - 1 // pass on the good rows before it first
+		}
 		batch, err := structs.Encode(r.rows[r.start:r.end], r.table)
 		bad, ok := errors.AsType[*InputError](err)
 		if !ok || bad.Row == 0 {
+			r.size = min(2*(r.end-r.start), structBatchRows)
 			return batch, err
 		}
 		if bad.Row += int64(r.start); r.reject == nil {
 			return nil, bad
 		}
-		if at := int(bad.Row) - 1; at > r.start {
-			r.end = at // pass on the good rows before it first
-			continue
-		}
-		if err := r.reject(Rejected{Index: r.start, Err: bad}); err != nil {
-			return nil, err
-		}
-		r.start, r.size = r.start+1, 1
-		r.end = min(r.start+r.size, len(r.rows))
+		r.bad, r.size = bad, min(2*(int(bad.Row)-r.start), structBatchRows)
 	}
+	r.end = r.start
 	return nil, nil
 }
 

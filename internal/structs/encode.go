@@ -16,13 +16,17 @@ func Schema[T any]() (*arrow.Schema, error) {
 	if err != nil {
 		return nil, err
 	}
+	return s.columns, nil
+}
+
+func naturalColumns(row *shape) *arrow.Schema {
 	var fields []arrow.Field
-	for _, f := range s.fields {
+	for _, f := range row.fields {
 		if f.name != opColumn {
 			fields = append(fields, nullable(f.name, f.shape.natural))
 		}
 	}
-	return arrow.NewSchema(fields, nil), nil
+	return arrow.NewSchema(fields, nil)
 }
 
 // Encode turns rows into a batch that shares no memory with them. The table's
@@ -64,7 +68,7 @@ func Encode[T any](rows []T, table *arrow.Schema) (arrow.RecordBatch, error) {
 			}
 		}
 	}
-	return assemble(columns, len(rows)), nil
+	return s.assemble(columns, len(rows)), nil
 }
 
 // columnEncoder builds one top-level column, and notes where it is absent.
@@ -86,9 +90,8 @@ func (c *columnEncoder) add(rows []unsafe.Pointer) *misfit {
 	return c.values.add(rows, c.offset)
 }
 
-func assemble(columns []columnEncoder, rows int) arrow.RecordBatch {
-	var fields []arrow.Field
-	var arrays []arrow.Array
+func (s *shape) assemble(columns []columnEncoder, rows int) arrow.RecordBatch {
+	fields, arrays := make([]arrow.Field, 0, len(columns)), make([]arrow.Array, 0, len(columns))
 	emit := func(name string, data arrow.ArrayData) {
 		fields = append(fields, nullable(name, data.DataType()))
 		arrays = append(arrays, array.MakeFromData(data))
@@ -106,7 +109,21 @@ func assemble(columns []columnEncoder, rows int) arrow.RecordBatch {
 			emit(absentPrefix+c.name, allValid.data(arrow.FixedWidthTypes.Boolean, nil, c.present.bits))
 		}
 	}
-	return array.NewRecordBatch(arrow.NewSchema(fields, nil), arrays, int64(rows))
+	schema := s.lastBatch.Load()
+	if schema == nil || !hasFields(schema, fields) {
+		schema = arrow.NewSchema(fields, nil)
+		s.lastBatch.Store(schema)
+	}
+	return array.NewRecordBatch(schema, arrays, int64(rows))
+}
+
+func hasFields(schema *arrow.Schema, fields []arrow.Field) bool {
+	same := schema.NumFields() == len(fields)
+	for i := 0; same && i < len(fields); i++ {
+		f := schema.Field(i)
+		same = f.Name == fields[i].Name && (f.Type == fields[i].Type || arrow.TypeEqual(f.Type, fields[i].Type))
+	}
+	return same
 }
 
 func typeNamed(fields []arrow.Field, name string) arrow.DataType {

@@ -16,6 +16,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 	"unsafe"
 
@@ -62,6 +63,10 @@ type shape struct {
 	innerOffset uintptr
 	key         *shape
 	fields      []field
+	// Only a row has columns, and lastBatch, the schema that Encode last gave it.
+	// Small batches mostly share one, which is dear to build and to compare.
+	columns   *arrow.Schema
+	lastBatch atomic.Pointer[arrow.Schema]
 }
 
 type field struct {
@@ -104,6 +109,7 @@ func rowShape(t reflect.Type) (*shape, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.columns = naturalColumns(s)
 	rowShapes.Store(t, s)
 	return s, nil
 }
