@@ -3,12 +3,16 @@ package table
 import (
 	"context"
 	"slices"
+	"strings"
+	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/tarn-table/tarn/filegroup"
 	"github.com/tarn-table/tarn/internal/columns"
+	"github.com/tarn-table/tarn/internal/keys"
 	"github.com/tarn-table/tarn/internal/ops"
+	"github.com/tarn-table/tarn/internal/parallel"
 	"github.com/tarn-table/tarn/internal/schema"
 	"github.com/tarn-table/tarn/timeline"
 )
@@ -31,6 +35,7 @@ func (d *differ) compare(ctx context.Context, visit func(changed) error) error {
 	defer sorter.Close()
 	// A restore can bring back a dropped column, whose values lie in files that both have.
 	revived := hasNewFields(d.to.Config.Schema.Arrow().Fields(), d.from.Config.Schema.Arrow().Fields()) && d.to.Epoch != d.from.Epoch
+	sameColumns := d.to.Config.Schema.Equal(d.from.Config.Schema)
 	for _, side := range []struct {
 		state, other *timeline.State
 		op           ops.Op
@@ -39,11 +44,19 @@ func (d *differ) compare(ctx context.Context, visit func(changed) error) error {
 		for _, s := range filegroup.Slices(side.other) {
 			others[s.Group.ID] = s
 		}
-		differing := slices.DeleteFunc(filegroup.Slices(side.state), func(s filegroup.Slice) bool {
+		var whole []filegroup.Slice
+		var related []relatedSlice
+		for _, s := range filegroup.Slices(side.state) {
 			other, ok := others[s.Group.ID]
-			return ok && !revived && sameSlice(s, other)
-		})
-		err := d.read(ctx, side.state, differing, l.All, func(b *ops.Batch) error {
+			switch {
+			case ok && !revived && sameSlice(s, other):
+			case ok && sameColumns && s.Extends(filegroup.Slice{Group: other.Group}):
+				related = append(related, relatedSlice{s, unsharedLogs(s.Logs, other.Logs)})
+			default:
+				whole = append(whole, s)
+			}
+		}
+		add := func(b *ops.Batch) error {
 			b = b.Only(l.All, side.op)
 			if err := b.EncodeKeys(); err != nil {
 				return err
@@ -53,8 +66,11 @@ func (d *differ) compare(ctx context.Context, visit func(changed) error) error {
 				return err
 			}
 			return sorter.Add(ctx, kept, nil)
-		})
-		if err != nil {
+		}
+		if err := d.read(ctx, side.state, whole, l.All, add); err != nil {
+			return err
+		}
+		if err := d.readTouched(ctx, related, add); err != nil {
 			return err
 		}
 	}
@@ -62,6 +78,63 @@ func (d *differ) compare(ctx context.Context, visit func(changed) error) error {
 }
 
 func sameSlice(a, b filegroup.Slice) bool { return len(a.Logs) == len(b.Logs) && a.Extends(b) }
+
+// relatedSlice is a slice that differs from its counterpart only in logs, as
+// after a restore that undoes a recent write. Only the keys in those can differ.
+type relatedSlice struct {
+	filegroup.Slice
+	unshared []filegroup.LogSpan
+}
+
+// unsharedLogs returns what follows the common start of two lists, each log once.
+func unsharedLogs(a, b []filegroup.LogSpan) []filegroup.LogSpan {
+	for len(a) > 0 && len(b) > 0 && a[0].File.Path == b[0].File.Path {
+		a, b = a[1:], b[1:]
+	}
+	all := slices.Concat(a, b)
+	slices.SortFunc(all, func(x, y filegroup.LogSpan) int { return strings.Compare(x.File.Path, y.File.Path) })
+	return slices.CompactFunc(all, func(x, y filegroup.LogSpan) bool { return x.File.Path == y.File.Path })
+}
+
+// readTouched passes visit, one batch at a time, the rows that slices have for
+// the keys in their unshared logs.
+func (d *differ) readTouched(ctx context.Context, some []relatedSlice, visit func(*ops.Batch) error) error {
+	t, l := d.table, d.layout
+	// A log of deletes is narrow, and the rows that it names need not be.
+	mostKeys := int(max(t.budget.WindowBytes()/max(t.sortOptions().StoredBytes, 256), 1))
+	var turn sync.Mutex
+	tasks := min(len(some), 2*t.readers())
+	return parallel.Each(ctx, t.readers(), tasks, func(ctx context.Context, i int) error {
+		logs, rows := t.newReader(l, nil), t.newReader(l, l.All)
+		defer logs.Close()
+		defer rows.Close()
+		pass := func(s filegroup.Slice, probes keys.List) error {
+			b, err := rows.Lookup(ctx, s, probes)
+			if err == nil {
+				b, err = liveRows(b)
+			}
+			if err != nil || b.Len == 0 {
+				return err
+			}
+			turn.Lock()
+			defer turn.Unlock()
+			return visit(b)
+		}
+		for _, s := range some[i*len(some)/tasks : (i+1)*len(some)/tasks] {
+			err := logs.Operations(ctx, s.unshared, func(window *ops.Sequence) (err error) {
+				touched, _ := window.Distinct()
+				for from := 0; err == nil && from < touched.Len(); from += mostKeys {
+					err = pass(s.Slice, touched.Slice(from, min(from+mostKeys, touched.Len())))
+				}
+				return err
+			})
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
 
 // hasNewFields reports whether there is a field, at any depth, that others lacks.
 func hasNewFields(fields, others []arrow.Field) bool {
