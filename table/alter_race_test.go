@@ -53,3 +53,23 @@ func TestACopyOnWriteCommitDoesNotKeepAColumnIDThatItLost(t *testing.T) {
 		t.Errorf("raced: %t, with %d columns", raced, got)
 	}
 }
+
+func TestAnEvolvingWriteAddsAgainWhatARacingRestoreTook(t *testing.T) {
+	ctx, evolve := t.Context(), &table.WriteOptions{Evolve: true}
+	text := func(name string) arrow.Field {
+		return arrow.Field{Name: name, Type: arrow.BinaryTypes.String, Nullable: true}
+	}
+	taken := batchOfJSON(t, `[{"id":1,"taken":"a"}]`, idField, text("taken"))
+	fresh := batchOfJSON(t, `[{"id":2,"fresh":"b"}]`, idField, text("fresh"))
+	for _, batches := range [][]arrow.RecordBatch{{taken}, {taken, fresh}, {fresh, taken}} {
+		raced, serial := receiptTable(t, storagetest.NewMemory(), manual), receiptTable(t, storagetest.NewMemory(), manual)
+		succeed(t, errorOf(raced.Upsert(ctx, table.Batches(taken), evolve)))
+		succeed(t, errorOf(raced.Transact(ctx, func(tx *table.Tx) error {
+			return errors.Join(tx.Upsert(ctx, table.Batches(batches...), evolve), errorOf(raced.Restore(ctx, 0)))
+		})))
+		succeed(t, errorOf(serial.Upsert(ctx, table.Batches(batches...), evolve)))
+		if got, want := rowsText(t, raced), rowsText(t, serial); got != want {
+			t.Errorf("the rows are\n%s\nwant\n%s", got, want)
+		}
+	}
+}

@@ -69,7 +69,12 @@ func (t *Table) SampleWrite(ctx context.Context, rows array.RecordReader, opts *
 		s := sample{Volumes: volumes{}}
 		in := o.Input.intake(t.layout(head.Config), o.Reject)
 		var evolutions []*arrow.Schema
-		in.evolved = func(input *arrow.Schema, _ *ops.Layout) { evolutions = append(evolutions, input) }
+		last := in.layout
+		in.evolved = func(input *arrow.Schema, l *ops.Layout) {
+			if l != last {
+				evolutions, last = append(evolutions, input), l
+			}
+		}
 		err = in.read(ctx, rows, func(b *ops.Batch, _ arrow.RecordBatch) error { return s.add(b, t.opts.random()) })
 		for i := 0; err == nil && i < len(evolutions); i++ {
 			var encoded bytes.Buffer

@@ -42,7 +42,7 @@ type intake struct {
 	opts     WriteOptions
 	deleting bool
 	layout   *ops.Layout
-	// evolved is told when input has changed the layout.
+	// evolved is told of each input schema that may add columns, and of the layout after it.
 	evolved   func(input *arrow.Schema, l *ops.Layout)
 	watermark time.Time
 	// within, if set, is the partitions that the rows must lie in.
@@ -164,8 +164,8 @@ func (in *intake) prepare(input *arrow.Schema) error {
 		}
 		if grown != in.layout.Config {
 			in.layout = ops.NewLayout(grown)
-			in.evolved(input, in.layout)
 		}
+		in.evolved(input, in.layout)
 	}
 	l := in.layout
 	plan := intakePlan{input: input, values: slices.Repeat([]int{-1}, len(l.All)), absent: slices.Repeat([]int{-1}, len(l.All)), op: -1}

@@ -158,7 +158,7 @@ func (tx *Tx) write(ctx context.Context, rows array.RecordReader, in *intake) er
 		w = tx.x.table.newWriteStep(tx.begun, tx.layout)
 		tx.steps = append(tx.steps, w)
 	}
-	in.evolved = func(input *arrow.Schema, l *ops.Layout) { w.evolutions, w.layout = append(w.evolutions, input), l }
+	in.evolved = w.evolved
 	in.layout = tx.layout
 	err := in.read(ctx, rows, func(b *ops.Batch, from arrow.RecordBatch) error {
 		from.Retain()

@@ -22,10 +22,14 @@ import (
 type writeStep struct {
 	table *Table
 	// layout is that of the newest input, and from the state that it was read
-	// against. evolutions holds the input schemas that added columns.
+	// against. evolutions holds the input schemas that may add columns, and grows
+	// says that some did.
 	layout     *ops.Layout
 	from       *timeline.State
 	evolutions []*arrow.Schema
+	grows      bool
+	// offered holds the name and type of each column of the evolutions.
+	offered map[[2]string]bool
 	// clusterBy, if set, divides new keys among groups by these columns.
 	clusterBy []string
 	// volumes holds each partition's bytes, where they decide a bucket count.
@@ -58,7 +62,7 @@ type writeResult struct {
 }
 
 func (t *Table) newWriteStep(from *timeline.State, l *ops.Layout) *writeStep {
-	w := &writeStep{table: t, layout: l, from: from}
+	w := &writeStep{table: t, layout: l, from: from, offered: map[[2]string]bool{}}
 	opts := t.sortOptions()
 	if l.Bucketed {
 		opts.Order = bucketOrder(from, l.Config)
@@ -78,6 +82,19 @@ func (w *writeStep) add(ctx context.Context, b *ops.Batch, release func()) error
 		}
 	}
 	return w.sorter.Add(ctx, b, release)
+}
+
+// evolved notes an input schema that may add columns, and the layout after it.
+// One that adds none now may have to after a restore.
+func (w *writeStep) evolved(input *arrow.Schema, l *ops.Layout) {
+	known := len(w.offered)
+	for _, f := range input.Fields() {
+		w.offered[[2]string{f.Name, f.Type.String()}] = true
+	}
+	if len(w.offered) > known || l != w.layout {
+		w.evolutions = append(w.evolutions, input)
+	}
+	w.grows, w.layout = w.grows || l != w.layout, l
 }
 
 func addVolumes(volumes map[string]int64, b *ops.Batch) error {
@@ -126,19 +143,21 @@ func (w *writeStep) seal(ctx context.Context) (err error) {
 }
 
 func (w *writeStep) apply(ctx context.Context, a *attempt) (err error) {
-	for _, input := range w.evolutions {
-		if a.draft.Config, err = evolve(a.draft.Config, input); err != nil {
+	// Input that is still matched by id must not add again a column that has gone.
+	outdated, before := w.outdated(a), a.draft.Config
+	for i := 0; i < len(w.evolutions) && (w.grows || outdated); i++ {
+		if a.draft.Config, err = evolve(a.draft.Config, w.evolutions[i]); err != nil {
 			return err
 		}
 	}
 	if err := w.seal(ctx); err != nil {
 		return err
 	}
-	if w.outdated(a) {
+	if outdated {
 		if err := w.adapt(ctx, a); err != nil {
 			return err
 		}
-		a.fresh = true
+		a.fresh, w.grows = true, a.draft.Config != before
 	}
 	if a.fresh {
 		for _, task := range w.tasks {

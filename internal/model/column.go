@@ -102,6 +102,19 @@ func (cs columns) edited(parent int, change func(columns) columns) columns {
 	return cs
 }
 
+// union returns the columns, followed at every depth by the others that they lack.
+func (cs columns) union(others columns) columns {
+	cs = slices.Clone(cs)
+	for _, c := range others {
+		if at := cs.index(c.id); at < 0 {
+			cs = append(cs, c)
+		} else {
+			cs[at].children = cs[at].children.union(c.children)
+		}
+	}
+	return cs
+}
+
 // only returns a row without the values of any other columns or fields.
 func (cs columns) only(row record) record {
 	kept := record{}

@@ -171,9 +171,9 @@ func (g *Generator) write(m *Model, over *overwriting, evolve bool) write {
 	} else if deleting {
 		verb = "delete"
 	}
-	shape, grow := *m, func(*Model) {}
+	shape := *m
 	if evolve {
-		_, grow = g.addition(m)
+		_, grow := g.addition(m)
 		grow(&shape)
 	}
 	var inputs []input
@@ -203,10 +203,13 @@ func (g *Generator) write(m *Model, over *overwriting, evolve bool) write {
 			return tx.Upsert(ctx, table.Batches(batches...), opts)
 		},
 		apply: func(m *Model) {
-			if grow(m); over != nil {
+			if over != nil {
 				m.drop(over.where)
 			}
 			for _, in := range inputs {
+				if evolve { // besides the new column, any that a restore has taken meanwhile
+					m.columns = m.columns.union(in.columns)
+				}
 				for i, row := range in.rows {
 					if in.has[i] == nil {
 						m.delete(row, opts.Replace)
