@@ -19,6 +19,8 @@ type ClusterOptions struct {
 	By []string
 	// Partitions, a filter on partition columns, limits the work.
 	Partitions Filter
+	// BytesPerSecond limits the rate, in bytes of rows in memory.
+	BytesPerSecond int64
 }
 
 // Cluster moves rows between file groups, while writers go on.
@@ -27,7 +29,7 @@ func (t *Table) Cluster(ctx context.Context, opts *ClusterOptions) (Commit, erro
 }
 
 func clustering(opts ClusterOptions) *relayout {
-	r := &relayout{}
+	r := &relayout{limiter: newLimiter(float64(opts.BytesPerSecond))}
 	if len(opts.By) > 0 {
 		r.clusterBy = opts.By
 	}
@@ -212,6 +214,7 @@ func (t *Table) resizeDue(ctx context.Context) error {
 
 // resize runs a relayout, unless the table's layout has changed since a state.
 func (t *Table) resize(ctx context.Context, operation string, planned *timeline.State, r *relayout) error {
+	r.limiter = newLimiter(float64(t.opts.MaintenanceBytesPerSecond))
 	_, err := t.newTransaction(operation).run(ctx, func(ctx context.Context, a *attempt) error {
 		if a.base.Epoch != planned.Epoch {
 			return errNothing

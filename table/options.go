@@ -45,7 +45,8 @@ type Options struct {
 	Maintenance Maintenance
 	// Strategy chooses what to compact; by default, compaction.Default().
 	Strategy compaction.Strategy
-	// MaintenanceBytesPerSecond limits compaction to so many bytes of rows a second.
+	// MaintenanceBytesPerSecond limits the upkeep that rewrites rows, in bytes of
+	// rows in memory.
 	MaintenanceBytesPerSecond int64
 	// OnMaintenanceError is told of each failure of automatic upkeep as it
 	// happens, and must not call the Table. Without it, Close returns the first.

@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"golang.org/x/time/rate"
+
 	"github.com/tarn-table/tarn/filegroup"
 	"github.com/tarn-table/tarn/internal/keys"
 	"github.com/tarn-table/tarn/internal/ops"
@@ -27,6 +29,8 @@ type relayout struct {
 	// configure changes the shadow's configuration, and if whole the table's.
 	configure func(*timeline.Config) error
 	clusterBy []string
+	// limiter paces the load. Catching up is not paced, since it races writers.
+	limiter *rate.Limiter
 
 	chosen func(*timeline.Group) bool
 	// fixed lists the chosen groups, if they were chosen one by one.
@@ -76,6 +80,9 @@ func (r *relayout) load(ctx context.Context, a *attempt, config *timeline.Config
 			defer reader.Close()
 			for _, s := range parts[i].Slices {
 				err := reader.Contents(ctx, s, func(rows, tombstones *ops.Batch) error {
+					if err := pace(ctx, r.limiter, rows.Size()+tombstones.Size()); err != nil {
+						return err
+					}
 					if err := add(rows); err != nil {
 						return err
 					}

@@ -48,22 +48,25 @@ func (a *app) compactCommand() *cobra.Command {
 	})
 	c.Flags().BoolVar(&fold, "fold", false, "write only the changed rows, and leave the base files")
 	c.Flags().BoolVar(&mergeLogs, "merge-logs", false, "only repack many logs into few")
+	c.Flags().BoolVar(&options.Scrub, "scrub", false, "rewrite every file, so that 'clean --retain 0s' leaves no trace of erased rows")
 	rateFlag(c, &options.BytesPerSecond)
-	c.MarkFlagsMutuallyExclusive("fold", "merge-logs")
+	c.MarkFlagsMutuallyExclusive("fold", "merge-logs", "scrub")
 	return c
 }
 
 func rateFlag(c *cobra.Command, bytesPerSecond *int64) {
-	parsedFlag(c.Flags(), bytesPerSecond, parseSize, "rate", "compact at most `SIZE` a second")
+	parsedFlag(c.Flags(), bytesPerSecond, parseSize, "rate", "rewrite at most `SIZE` of rows a second")
 }
 
 func (a *app) clusterCommand() *cobra.Command {
-	var by []string
+	var options table.ClusterOptions
 	var where conditions
 	c := a.serviceCommand("cluster TABLE", "Join small file groups and split large ones, or regroup rows by columns", nil, func(ctx context.Context, t *table.Table, _ []string) (table.Commit, error) {
-		return t.Cluster(ctx, &table.ClusterOptions{By: by, Partitions: where.filter()})
+		options.Partitions = where.filter()
+		return t.Cluster(ctx, &options)
 	})
-	c.Flags().StringSliceVar(&by, "by", nil, "regroup rows by these `COLUMNS`, so that filters on them read less")
+	c.Flags().StringSliceVar(&options.By, "by", nil, "regroup rows by these `COLUMNS`, so that filters on them read less")
+	rateFlag(c, &options.BytesPerSecond)
 	where.declare(c.Flags(), "partitions")
 	return c
 }

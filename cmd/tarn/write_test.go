@@ -136,7 +136,7 @@ func TestLayoutChanges(t *testing.T) {
 		{"repartition @t --partition-by city", "in 3 partitions"},
 		{"reindex @t --index bloom", "index bloom"},
 		{"repartition @t --none", "in 1 partition"},
-		{"cluster @t --by fee", "rows 3"},
+		{"cluster @t --by fee --rate 1GiB", "rows 3"},
 	} {
 		s.ok(c.service)
 		s.mentions("info @t --count", c.fact)
@@ -165,4 +165,31 @@ func TestSourcesFeedColumnGroups(t *testing.T) {
 	s.ok("retire-source @t payments")
 	s.prints("wait @t --watermark 2024-01-02", "4")
 	s.mentions("info @t", "watermark 2024-01-02T00:00:00Z source orders, offset 7", "retired", "ordered by paid_v")
+}
+
+func TestAScrubRewritesWhatHasNoLogs(t *testing.T) {
+	s := orders(t, "")
+	s.ok("compact @t")
+	s.mentions("compact @t", "nothing to commit")
+	s.mentions("compact @t --scrub", "scrub")
+	s.prints("scan @t", oslo, rome, lima)
+}
+
+func TestOverdueMaintenanceIsDoneByAWriteOrForManyTables(t *testing.T) {
+	const due = 25 // a base and 24 logs
+	s := orders(t, "")
+	s.ok("create @u --like @orders --key id")
+	s.ok("create @v --like @orders --key id")
+	for range due {
+		for _, name := range []string{"@t", "@u", "@v"} {
+			s.ok("upsert " + name + " @orders --no-maintenance")
+		}
+	}
+	tended := func(name string) bool { return strings.Contains(s.ok("timeline "+name), "merge-logs") }
+	if s.ok("upsert @t @orders"); !tended("@t") || tended("@u") {
+		t.Errorf("tended after a write: %t; with --no-maintenance: %t", tended("@t"), tended("@u"))
+	}
+	if s.fails(exitFailure, "missing", "maintain @u @missing @v"); !tended("@u") || !tended("@v") {
+		t.Errorf("tended before a missing table: %t; after it: %t", tended("@u"), tended("@v"))
+	}
 }
