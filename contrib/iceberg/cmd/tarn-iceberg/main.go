@@ -2,6 +2,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -61,6 +62,8 @@ func publishCommand() *cobra.Command {
 	flags.DurationVar(&every, "every", 0, "keep publishing at this interval, with a line for each new metadata file")
 	flags.DurationVar(&opts.Retain.Age, "retain", iceberg.DefaultRetention, "keep an Iceberg snapshot so long after it is replaced")
 	flags.Int64Var(&opts.Retain.Commits, "keep", 1, "keep at least so many Iceberg snapshots")
+	// The current snapshot always stays, and to the library a zero Retention is the default.
+	cmd.PreRun = func(*cobra.Command, []string) { opts.Retain.Commits = cmp.Or(opts.Retain.Commits, 1) }
 	flags.StringSliceVar(&opts.Omit, "omit", nil, "columns to leave out")
 	return cmd
 }
