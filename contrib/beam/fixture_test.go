@@ -63,6 +63,7 @@ type fixture struct {
 
 func newFixture(t *testing.T, spec table.Spec) fixture {
 	f := fixture{T: t, ctx: t.Context()}
+	t.Setenv("TMPDIR", t.TempDir()) // Beam leaves a file there for each pipeline
 	bucket = storagetest.NewBucket()
 	created, err := table.Create(f.ctx, "t", spec, onBucket())
 	f.must(err)

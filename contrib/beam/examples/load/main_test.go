@@ -17,6 +17,7 @@ import (
 // The table is on the S3 test server if there is one.
 func TestLoad(t *testing.T) {
 	beam.Init()
+	t.Setenv("TMPDIR", t.TempDir()) // Beam leaves a file there for each pipeline
 	must := func(err error) {
 		t.Helper()
 		if err != nil {
