@@ -27,10 +27,12 @@ type fleet struct {
 	rand        *rand.Rand
 	// rerun counts the tasks that commits ran again.
 	rerun atomic.Int64
+	// prepared holds the pieces of each plan's batches.
+	prepared map[*table.WritePlan][][]byte
 }
 
 func newFleet(t *testing.T, spec table.Spec, seed uint64) *fleet {
-	f := &fleet{T: t, ctx: t.Context(), store: storagetest.NewMemory(), rand: rand.New(rand.NewPCG(seed, 1))}
+	f := &fleet{T: t, ctx: t.Context(), store: storagetest.NewMemory(), rand: rand.New(rand.NewPCG(seed, 1)), prepared: map[*table.WritePlan][][]byte{}}
 	var err error
 	f.coordinator, err = table.Create(f.ctx, "", spec, f.options(f.store, 64<<20))
 	f.ok(err)
@@ -92,25 +94,49 @@ func shuffled[T any](f *fleet, items []T) []T {
 	return items
 }
 
-func (f *fleet) plan(opts table.WritePlanOptions, batches ...arrow.RecordBatch) *table.WritePlan {
+// prepare returns a sample for each batch, and the pieces of all.
+func (f *fleet) prepare(input table.InputOptions, batches ...arrow.RecordBatch) (samples []table.WriteSample, pieces [][]byte) {
+	f.Helper()
+	for i, batch := range batches {
+		sample, err := f.worker().PrepareWrite(f.ctx, table.Batches(batch), &table.PrepareOptions{Input: input, Rank: []byte{byte(i)}}, func(piece []byte) error {
+			pieces = append(pieces, piece)
+			return nil
+		})
+		f.ok(err)
+		samples = append(samples, overWire(f, sample))
+	}
+	return samples, pieces
+}
+
+func (f *fleet) planPrepared(opts table.WritePlanOptions, samples []table.WriteSample, pieces [][]byte) *table.WritePlan {
 	f.Helper()
 	var all table.WriteSample
-	for _, batch := range batches {
-		sample, err := f.worker().SampleWrite(f.ctx, table.Batches(batch), &table.SampleOptions{Input: opts.Input})
-		f.ok(err)
-		all.Merge(overWire(f, sample))
+	for _, sample := range samples {
+		all.Merge(sample)
 	}
 	plan, err := f.coordinator.PlanWrite(f.ctx, all, &opts)
 	f.ok(err)
-	return overWire(f, plan)
+	plan = overWire(f, plan)
+	f.prepared[plan] = pieces
+	return plan
 }
 
-// split returns each task's pieces.
-func (f *fleet) split(plan *table.WritePlan, batches ...arrow.RecordBatch) [][][]byte {
+func (f *fleet) plan(opts table.WritePlanOptions, batches ...arrow.RecordBatch) *table.WritePlan {
 	f.Helper()
-	pieces := make([][][]byte, plan.Tasks())
-	for i, batch := range batches {
-		f.ok(f.worker().SplitWrite(f.ctx, plan, table.Batches(batch), &table.SplitOptions{Rank: []byte{byte(i)}}, func(task int, piece []byte) error {
+	samples, pieces := f.prepare(opts.Input, batches...)
+	return f.planPrepared(opts, samples, pieces)
+}
+
+// split returns each task's pieces, the brief first.
+func (f *fleet) split(plan *table.WritePlan) (pieces [][][]byte) {
+	f.Helper()
+	for task := range plan.Tasks() {
+		brief, err := plan.Brief(task)
+		f.ok(err)
+		pieces = append(pieces, [][]byte{brief})
+	}
+	for _, prepared := range f.prepared[plan] {
+		f.ok(f.worker().SplitWrite(f.ctx, plan, prepared, func(task int, piece []byte) error {
 			pieces[task] = append(pieces[task], piece)
 			return nil
 		}))
@@ -119,10 +145,10 @@ func (f *fleet) split(plan *table.WritePlan, batches ...arrow.RecordBatch) [][][
 }
 
 // run runs every task once.
-func (f *fleet) run(plan *table.WritePlan, batches ...arrow.RecordBatch) (results []table.WriteResult) {
+func (f *fleet) run(plan *table.WritePlan) (results []table.WriteResult) {
 	f.Helper()
-	for task, pieces := range f.split(plan, batches...) {
-		result, err := f.worker().RunWrite(f.ctx, plan, task, slices.Values(shuffled(f, pieces)))
+	for _, pieces := range f.split(plan) {
+		result, err := f.worker().RunWrite(f.ctx, slices.Values(shuffled(f, pieces)))
 		f.ok(err)
 		results = append(results, overWire(f, result))
 	}

@@ -61,15 +61,16 @@ func (r modelFleet) interfere() {
 func (r modelFleet) write() {
 	in := r.g.Input(r.h.Latest(), r.rand.IntN(8) == 0)
 	opts := table.WritePlanOptions{Input: table.InputOptions{Delete: in.Delete, Evolve: in.Evolve, Replace: in.Replace}, Tasks: r.rand.IntN(6)}
-	sampled := in.Batches
+	samples, pieces := r.prepare(opts.Input, in.Batches...)
 	if !in.Evolve && r.rand.IntN(4) == 0 {
-		sampled = sampled[:1]
+		samples = samples[:1]
 	}
-	plan := r.plan(opts, sampled...)
 	r.interfere()
-	results := r.run(plan, in.Batches...)
+	plan := r.planPrepared(opts, samples, pieces)
+	r.interfere()
+	results := r.run(plan)
 	if r.rand.IntN(3) == 0 {
-		results = append(results, r.run(plan, in.Batches...)...)
+		results = append(results, r.run(plan)...)
 	}
 	var how table.WriteCommitOptions
 	if r.rand.IntN(3) > 0 {

@@ -1,48 +1,54 @@
 package table
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"encoding/binary"
 	"encoding/json"
-	"fmt"
 	"hash/crc32"
-	"os"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/ipc"
 
 	"github.com/tarn-table/tarn/internal/ops"
-	"github.com/tarn-table/tarn/internal/schema"
+	"github.com/tarn-table/tarn/internal/parallel"
+	"github.com/tarn-table/tarn/internal/wire"
 )
 
-// SplitOptions configures one call of [Table.SplitWrite].
-type SplitOptions struct {
-	// Rank orders these rows among those of other calls: lower bytes apply first,
-	// so on a tie the highest rank wins. Within a call, rows apply in order. Calls
-	// with equal ranks apply in no defined order.
-	Rank []byte
-	// Reject is as in WriteOptions.
-	Reject func(Rejected) error
-}
-
-// pieceHeader begins a piece. A piece is a checksum of the rest, the length of
-// the header, the header as JSON, and an Arrow IPC stream of one batch.
+// pieceHeader begins a piece, which is how a planned write travels between workers.
+//
+// Rows are checked, sorted and packed once, before there is a plan, into blocks that
+// each hold a range of keys. Splitting then passes on unopened every block that lies
+// within one task's range. A piece is a checksum of the rest, the length of the
+// header, the header as JSON, and the blocks.
 type pieceHeader struct {
-	Nonce uint64 `json:"nonce"`
-	Task  int    `json:"task"`
-	Rank  []byte `json:"rank,omitempty"`
-	// Part counts the batches of a call.
-	Part int `json:"part"`
+	// Config is what the rows were checked against. Splitting fits them to the plan,
+	// and sets Nonce and Task in its place.
+	Config json.RawMessage `json:"config,omitempty"`
+	Nonce  uint64          `json:"nonce,omitempty"`
+	Task   int             `json:"task,omitempty"`
+	// Brief is set in the one piece of a task that has no rows.
+	Brief *taskBrief `json:"brief,omitempty"`
+
+	Rank []byte `json:"rank,omitempty"`
+	// Part counts the pieces of a call of PrepareWrite.
+	Part int `json:"part,omitempty"`
 	// Columns holds the positions of the columns. Without Uniform, one more column
 	// holds the rows' headers.
-	Columns []int  `json:"columns"`
+	Columns []int  `json:"columns,omitempty"`
 	Uniform ops.Op `json:"uniform,omitempty"`
 	// Counts is set in one piece of each part.
 	Counts rowCounts `json:"counts,omitzero"`
+	// No key is in two Blocks.
+	Blocks []pieceBlock `json:"blocks,omitempty"`
+}
+
+type pieceBlock struct {
+	Rows  int `json:"rows"`
+	Bytes int `json:"bytes"`
+	// First and Last are keys. Splitting drops them.
+	First  []byte `json:"first,omitempty"`
+	Last   []byte `json:"last,omitempty"`
+	packed []byte
 }
 
 type rowCounts struct {
@@ -55,191 +61,84 @@ func (c *rowCounts) add(other rowCounts) {
 	c.Puts, c.Deletes, c.Late = c.Puts+other.Puts, c.Deletes+other.Deletes, c.Late+other.Late
 }
 
-// SplitWrite checks rows and passes emit pieces of them, each for one task. A
-// piece is Arrow IPC behind a short header, and emit may keep it.
-func (t *Table) SplitWrite(ctx context.Context, plan *WritePlan, rows array.RecordReader, opts *SplitOptions, emit func(task int, piece []byte) error) error {
-	o := orZero(opts)
-	return t.do(ctx, "split", func(ctx context.Context) error {
-		b, err := t.bind(ctx, plan)
-		if err != nil {
-			return err
-		}
-		in := b.Input.intake(b.layout, o.Reject)
-		in.watermark, _ = watermark(b.begun)
-		in.evolved = func(*arrow.Schema, *ops.Layout) {}
-		header := pieceHeader{Nonce: b.Nonce, Rank: o.Rank}
-		return in.read(ctx, rows, func(batch *ops.Batch, _ arrow.RecordBatch) error {
-			if batch.Layout != b.layout {
-				return inputf("", "the input adds columns that the plan's sample did not have")
-			}
-			header.Part, header.Counts = header.Part+1, rowCounts{in.puts, in.deletes, in.late}
-			in.puts, in.deletes, in.late = 0, 0, 0
-			return b.split(batch, header, emit)
-		})
-	})
-}
-
-func (b *boundPlan) split(batch *ops.Batch, header pieceHeader, emit func(int, []byte) error) error {
-	sorted, err := collapsed(batch)
-	if err != nil {
-		return err
-	}
-	tasks, err := b.tasksOf(batch)
-	if err != nil {
-		return err
-	}
-	picks := make([][]ops.Pick, b.Tasks)
-	for _, pick := range sorted.Picks {
-		picks[tasks[pick.Row]] = append(picks[tasks[pick.Row]], pick)
-	}
-	header.Columns = ops.Present(b.layout, sorted.Sources)
-	for header.Task = range picks {
-		if len(picks[header.Task]) == 0 {
-			continue
-		}
-		rows, err := (&ops.Selection{Layout: b.layout, Sources: sorted.Sources, Picks: picks[header.Task]}).Batch(header.Columns)
-		if err != nil {
-			return err
-		}
-		piece, err := encodePiece(header, rows)
-		if err == nil {
-			err = emit(header.Task, piece)
-		}
-		if err != nil {
-			return err
-		}
-		header.Counts = rowCounts{}
-	}
-	return nil
-}
-
-func encodePiece(header pieceHeader, b *ops.Batch) ([]byte, error) {
-	var fields []arrow.Field
-	var columns []arrow.Array
-	for _, at := range header.Columns {
-		fields, columns = append(fields, b.Layout.Schema.Field(at)), append(columns, b.Columns[at])
-	}
-	if header.Uniform = b.Uniform; b.Uniform == nil {
-		fields, columns = append(fields, arrow.Field{Name: OpColumn, Type: arrow.BinaryTypes.Binary}), append(columns, b.OpColumn())
-	}
-	text, err := json.Marshal(header)
+func (h *pieceHeader) encode() ([]byte, error) {
+	text, err := json.Marshal(h)
 	if err != nil {
 		return nil, err
 	}
-	out := bytes.NewBuffer(make([]byte, 8, int(b.Size())+2*b.Ops.Size()+len(text)+512*(len(fields)+1)))
-	out.Write(text)
-	batch := array.NewRecordBatch(arrow.NewSchema(fields, nil), columns, int64(b.Len))
-	w := ipc.NewWriter(out, ipc.WithSchema(batch.Schema()))
-	if err := cmp.Or(w.Write(batch), w.Close()); err != nil {
-		return nil, err
+	parts := [][]byte{binary.BigEndian.AppendUint32(make([]byte, 4), uint32(len(text))), text}
+	for _, block := range h.Blocks {
+		parts = append(parts, block.packed)
 	}
-	piece := out.Bytes()
-	binary.BigEndian.PutUint32(piece[4:], uint32(len(text)))
+	piece := slices.Concat(parts...)
 	binary.BigEndian.PutUint32(piece, crc32.ChecksumIEEE(piece[4:]))
 	return piece, nil
 }
 
-func openPiece(piece []byte) (header pieceHeader, body []byte, err error) {
-	if len(piece) < 8 || binary.BigEndian.Uint32(piece) != crc32.ChecksumIEEE(piece[4:]) || int64(binary.BigEndian.Uint32(piece[4:])) > int64(len(piece)-8) {
-		return header, nil, inputf("", "a piece is damaged")
+func openPiece(piece []byte) (h pieceHeader, err error) {
+	damaged := func() (pieceHeader, error) { return pieceHeader{}, inputf("", "a piece is damaged") }
+	if len(piece) < 8 || binary.BigEndian.Uint32(piece) != crc32.ChecksumIEEE(piece[4:]) {
+		return damaged()
 	}
-	end := 8 + binary.BigEndian.Uint32(piece[4:])
-	return header, piece[end:], json.Unmarshal(piece[8:end], &header)
+	size, rest := int64(binary.BigEndian.Uint32(piece[4:])), piece[8:]
+	if size > int64(len(rest)) || json.Unmarshal(rest[:size], &h) != nil {
+		return damaged()
+	}
+	rest = rest[size:]
+	for i, block := range h.Blocks {
+		if block.Bytes < 0 || block.Bytes > len(rest) {
+			return damaged()
+		}
+		h.Blocks[i].packed, rest = rest[:block.Bytes], rest[block.Bytes:]
+	}
+	return h, nil
 }
 
-func decodePiece(piece []byte, l *ops.Layout) (*ops.Batch, error) {
-	header, body, err := openPiece(piece)
-	if err != nil {
-		return nil, err
-	}
-	reader, err := ipc.NewReader(bytes.NewReader(body))
-	if err != nil {
-		return nil, err
-	}
-	batch, err := reader.Read()
-	if err != nil {
-		return nil, err
-	}
-	b := ops.NewBatch(l, int(batch.NumRows()), header.Uniform)
-	for i, at := range header.Columns {
-		if b.Columns[at], err = schema.Project(batch.Column(i), l.Schema.Field(at), l.Schema.Field(at)); err != nil {
-			return nil, err
-		}
-	}
-	if header.Uniform == nil {
-		if err := b.SetOpColumn(batch.Column(len(header.Columns))); err != nil {
-			return nil, err
-		}
-	}
-	return b, b.EncodeKeys()
-}
-
-// spool puts pieces, which come in any order, in the order in which they apply.
-// Those that the budget has no room for wait in a temporary file.
-type spool struct {
-	table  *Table
-	pieces []spooled
-	file   *os.File
-	size   int64
-}
-
-type spooled struct {
-	rank []byte
-	part int
-	// data is nil for a piece in the file.
-	data           []byte
-	offset, length int64
-}
-
-func (s *spool) add(header pieceHeader, piece []byte) (err error) {
-	p := spooled{rank: header.Rank, part: header.Part, offset: s.size, length: int64(len(piece))}
-	if s.table.budget.Reserve(p.length) {
-		p.data = piece
-	} else {
-		if s.file == nil {
-			if s.file, err = os.CreateTemp(s.table.opts.SpillDir, "tarn-spill-"); err == nil {
-				_ = os.Remove(s.file.Name()) // where this works, even a killed process leaves none
-			}
-		}
-		if err == nil {
-			_, err = s.file.Write(piece)
-		}
+// packBlocks makes a block of each list of picks, none of which is empty.
+func (t *Table) packBlocks(ctx context.Context, h *pieceHeader, sources []*ops.Batch, picks [][]ops.Pick) ([]pieceBlock, error) {
+	blocks := make([]pieceBlock, len(picks))
+	return blocks, parallel.Each(ctx, t.opts.Workers, len(picks), func(_ context.Context, i int) error {
+		rows, err := (&ops.Selection{Layout: sources[0].Layout, Sources: sources, Picks: picks[i]}).Batch(h.Columns)
 		if err != nil {
-			return fmt.Errorf("spilling input that exceeds the memory budget: %w", err)
-		}
-		s.size += p.length
-	}
-	s.pieces = append(s.pieces, p)
-	return nil
-}
-
-func (s *spool) drain(visit func(piece []byte) error) error {
-	slices.SortStableFunc(s.pieces, func(a, b spooled) int { return cmp.Or(bytes.Compare(a.rank, b.rank), a.part-b.part) })
-	for i, p := range s.pieces {
-		if s.release(i); p.data == nil {
-			p.data = make([]byte, p.length)
-			if _, err := s.file.ReadAt(p.data, p.offset); err != nil {
-				return fmt.Errorf("reading the spill file: %w", err)
-			}
-		}
-		if err := visit(p.data); err != nil {
 			return err
 		}
-	}
-	return nil
+		var columns []arrow.Array
+		for _, at := range h.Columns {
+			columns = append(columns, rows.Columns[at])
+		}
+		if h.Uniform == nil {
+			columns = append(columns, rows.OpColumn())
+		}
+		packed := wire.Pack(columns)
+		blocks[i] = pieceBlock{Rows: rows.Len, Bytes: len(packed), packed: packed}
+		return nil
+	})
 }
 
-func (s *spool) release(i int) {
-	s.table.budget.Return(int64(len(s.pieces[i].data)))
-	s.pieces[i].data = nil
-}
-
-func (s *spool) close() {
-	for i := range s.pieces {
-		s.release(i)
+// unpackBlocks returns a batch with keys for each of a piece's blocks.
+func (t *Table) unpackBlocks(ctx context.Context, h *pieceHeader, l *ops.Layout) ([]*ops.Batch, error) {
+	var types []arrow.DataType
+	for _, at := range h.Columns {
+		types = append(types, l.Schema.Field(at).Type)
 	}
-	if s.file != nil {
-		s.file.Close()
-		os.Remove(s.file.Name())
+	if h.Uniform == nil {
+		types = append(types, arrow.BinaryTypes.Binary)
 	}
+	batches := make([]*ops.Batch, len(h.Blocks))
+	return batches, parallel.Each(ctx, t.opts.Workers, len(batches), func(_ context.Context, i int) error {
+		columns, err := wire.Unpack(h.Blocks[i].packed, types, h.Blocks[i].Rows)
+		if err != nil {
+			return err
+		}
+		b := ops.NewBatch(l, h.Blocks[i].Rows, h.Uniform)
+		for j, at := range h.Columns {
+			b.Columns[at] = columns[j]
+		}
+		if batches[i] = b; h.Uniform == nil {
+			if err := b.SetOpColumn(columns[len(h.Columns)]); err != nil {
+				return err
+			}
+		}
+		return b.EncodeKeys()
+	})
 }

@@ -31,10 +31,10 @@ type WritePlanOptions struct {
 
 // WritePlan is one upsert or delete, cut into tasks for many processes:
 //
-//  1. Workers summarise their rows with [Table.SampleWrite].
+//  1. Workers pack and summarise their rows with [Table.PrepareWrite].
 //  2. A coordinator merges the samples and calls [Table.PlanWrite].
-//  3. Workers cut their rows into pieces with [Table.SplitWrite].
-//  4. Each task's pieces go to one worker, for [Table.RunWrite].
+//  3. Workers cut the packed pieces by task with [Table.SplitWrite].
+//  4. Each task's pieces and its [WritePlan.Brief] go to one worker, for [Table.RunWrite].
 //  5. Optionally, workers run the tasks from [Table.PlanRewrite].
 //  6. The coordinator passes the results to [Table.CommitWrite].
 //
@@ -72,7 +72,7 @@ type plannedPartition struct {
 // ID returns the id that the commit will have.
 func (p *WritePlan) ID() string { return p.spec.ID }
 
-// Tasks returns the number of tasks. Each must be run, even with no pieces.
+// Tasks returns the number of tasks. Each must be run, even with only its brief.
 func (p *WritePlan) Tasks() int { return p.spec.Tasks }
 
 // MarshalJSON implements json.Marshaler.
@@ -156,6 +156,8 @@ type boundPlan struct {
 	begun, evolved *timeline.State
 	evolutions     []*arrow.Schema
 	layout         *ops.Layout
+	// config is the layout's, as JSON.
+	config []byte
 	// owners is Owners by partition, and counts holds the stored bucket counts.
 	owners map[string][]int
 	counts map[string]int
@@ -165,21 +167,25 @@ func (t *Table) bind(ctx context.Context, plan *WritePlan) (*boundPlan, error) {
 	if b := plan.bound.Load(); b != nil && b.table == t {
 		return b, nil
 	}
-	if err := t.checkPlannedHere(plan.spec.TableID); err != nil {
-		return nil, err
-	}
-	state, err := t.stateAt(ctx, plan.spec.Begun)
-	if err != nil {
-		return nil, err
-	}
-	b, err := t.newBoundPlan(&plan.spec, state)
+	b, err := t.bindSpec(ctx, &plan.spec)
 	if err == nil {
 		plan.bound.Store(b)
 	}
 	return b, err
 }
 
-func (t *Table) newBoundPlan(spec *writeSpec, state *timeline.State) (*boundPlan, error) {
+func (t *Table) bindSpec(ctx context.Context, spec *writeSpec) (*boundPlan, error) {
+	if err := t.checkPlannedHere(spec.TableID); err != nil {
+		return nil, err
+	}
+	state, err := t.stateAt(ctx, spec.Begun)
+	if err != nil {
+		return nil, err
+	}
+	return t.newBoundPlan(spec, state)
+}
+
+func (t *Table) newBoundPlan(spec *writeSpec, state *timeline.State) (_ *boundPlan, err error) {
 	evolved := *state
 	b := &boundPlan{writeSpec: spec, table: t, begun: state, evolved: &evolved, owners: map[string][]int{}, counts: map[string]int{}}
 	for _, encoded := range spec.Evolutions {
@@ -199,7 +205,8 @@ func (t *Table) newBoundPlan(spec *writeSpec, state *timeline.State) (*boundPlan
 	for i := 0; b.layout.Bucketed && i < len(state.Groups); i++ {
 		b.counts[string(state.Groups[i].Partition)] = state.Groups[i].Buckets
 	}
-	return b, nil
+	b.config, err = json.Marshal(evolved.Config)
+	return b, err
 }
 
 func (b *boundPlan) evolve(draft *timeline.State) (err error) {
@@ -327,60 +334,4 @@ func (b *boundPlan) setGroupsAside(ctx context.Context, s sample) error {
 		next += timeline.GroupID(groups)
 	}
 	return nil
-}
-
-// confine makes a task's placer agree with those of the other tasks, with which
-// it cannot talk: on the bucket counts, and on its part of each group's room.
-func (b *boundPlan) confine(p *placer, task int) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for partition, owners := range b.owners {
-		if len(owners) > 0 {
-			p.partition(partition).count = len(owners)
-		}
-	}
-	if b.Entering == nil {
-		return
-	}
-	target := b.layout.Config.GroupBytes
-	leave := func(r *room, share float64) { r.bytes = target - int64(float64(target-r.bytes)*share) }
-	p.partition("")
-	for _, in := range p.partitions {
-		for _, r := range in.roomy {
-			leave(r, b.Entering[task])
-		}
-	}
-	type seat struct {
-		group int
-		share float64
-	}
-	seats := map[int]seat{}
-	for _, planned := range b.Partitions {
-		s, ok := seats[planned.Groups]
-		if !ok {
-			s.group, s.share = b.sharedGroup(task, planned.Groups)
-			seats[planned.Groups] = s
-		}
-		r := &room{group: &timeline.Group{ID: planned.First + timeline.GroupID(s.group)}, opened: true}
-		if len(planned.Value) > 0 {
-			r.group.Partition = planned.Value
-		}
-		// A task with enough rows for a base of its own passes over a room this full.
-		leave(r, min(s.share, 0.74))
-		in := p.partition(string(planned.Value))
-		in.roomy = append(in.roomy, r)
-	}
-}
-
-// sharedGroup gives neighbouring tasks the same one of so many groups, which thus
-// holds a range of keys. It returns a task's group, and its share of that.
-func (b *boundPlan) sharedGroup(task, groups int) (group int, share float64) {
-	totals, before := make([]float64, groups), 0.0
-	for i, entering := range b.Entering {
-		g := min(int((before+entering/2)*float64(groups)), groups-1)
-		if totals[g], before = totals[g]+entering, before+entering; i == task {
-			group = g
-		}
-	}
-	return group, b.Entering[task] / totals[group]
 }

@@ -2,101 +2,65 @@ package table
 
 import (
 	"bytes"
-	"context"
 	"encoding/binary"
+	"encoding/gob"
 	"encoding/json"
-	"maps"
 	"slices"
 	"sort"
-
-	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/ipc"
 
 	"github.com/tarn-table/tarn/internal/keys"
 	"github.com/tarn-table/tarn/internal/ops"
 )
 
-// InputOptions says what the rows of a planned write mean.
-type InputOptions struct {
-	// Delete makes the rows keys to delete, as for [Tx.Delete].
-	Delete bool `json:"delete,omitempty"`
-	// Evolve and Replace are as in WriteOptions.
-	Evolve  bool `json:"evolve,omitempty"`
-	Replace bool `json:"replace,omitempty"`
-}
-
-func (o InputOptions) intake(l *ops.Layout, reject func(Rejected) error) *intake {
-	return &intake{opts: WriteOptions{Evolve: o.Evolve, Replace: o.Replace, Reject: reject}, deleting: o.Delete, layout: l}
-}
-
 // WriteSample summarises the input of a write, in a size that does not grow with
-// its rows. The zero value is that of no input. It survives JSON.
+// its rows. The zero value is that of no input. It survives JSON, and has a binary
+// form that is faster.
 type WriteSample struct{ sample sample }
 
+// MarshalBinary implements encoding.BinaryMarshaler.
+func (s WriteSample) MarshalBinary() ([]byte, error) {
+	var out bytes.Buffer
+	err := gob.NewEncoder(&out).Encode(s.sample)
+	return out.Bytes(), err
+}
+
+// UnmarshalBinary implements encoding.BinaryUnmarshaler.
+func (s *WriteSample) UnmarshalBinary(data []byte) error {
+	s.sample = sample{}
+	if err := gob.NewDecoder(bytes.NewReader(data)).Decode(&s.sample); err != nil {
+		return inputf("", "a sample is damaged: %v", err)
+	}
+	return nil
+}
+
 // MarshalJSON implements json.Marshaler.
-func (s WriteSample) MarshalJSON() ([]byte, error) { return json.Marshal(s.sample) }
+func (s WriteSample) MarshalJSON() ([]byte, error) {
+	data, err := s.MarshalBinary()
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(data)
+}
 
 // UnmarshalJSON implements json.Unmarshaler.
-func (s *WriteSample) UnmarshalJSON(data []byte) error {
-	s.sample = sample{}
-	return json.Unmarshal(data, &s.sample)
+func (s *WriteSample) UnmarshalJSON(text []byte) error {
+	var data []byte
+	if err := json.Unmarshal(text, &data); err != nil || data == nil {
+		return err
+	}
+	return s.UnmarshalBinary(data)
 }
 
 type sample struct {
-	Points sketch `json:"points,omitempty"`
+	Points sketch
 	// Volumes holds the bytes of each partition.
-	Volumes volumes `json:"volumes,omitempty"`
-	// Evolutions holds, as Arrow IPC, the input schemas that add columns.
-	Evolutions [][]byte `json:"evolutions,omitempty"`
+	Volumes volumes
+	// Evolutions holds, as Arrow IPC, the schemas of input that may add columns.
+	Evolutions [][]byte
 }
 
-// SampleOptions configures one call of [Table.SampleWrite].
-type SampleOptions struct {
-	Input InputOptions
-	// Reject is as in WriteOptions.
-	Reject func(Rejected) error
-}
-
-// SampleWrite checks rows and summarises them for [Table.PlanWrite].
-func (t *Table) SampleWrite(ctx context.Context, rows array.RecordReader, opts *SampleOptions) (WriteSample, error) {
-	o := orZero(opts)
-	return call(ctx, t, "sample", func(ctx context.Context) (WriteSample, error) {
-		head, err := t.timeline.Head(ctx)
-		if err != nil {
-			return WriteSample{}, err
-		}
-		s := sample{Volumes: volumes{}}
-		in := o.Input.intake(t.layout(head.Config), o.Reject)
-		var evolutions []*arrow.Schema
-		last := in.layout
-		in.evolved = func(input *arrow.Schema, l *ops.Layout) {
-			if l != last {
-				evolutions, last = append(evolutions, input), l
-			}
-		}
-		err = in.read(ctx, rows, func(b *ops.Batch, _ arrow.RecordBatch) error { return s.add(b, t.opts.random()) })
-		for i := 0; err == nil && i < len(evolutions); i++ {
-			var encoded bytes.Buffer
-			err = ipc.NewWriter(&encoded, ipc.WithSchema(evolutions[i])).Close()
-			s.Evolutions = append(s.Evolutions, encoded.Bytes())
-		}
-		return WriteSample{s}, err
-	})
-}
-
-// collapsed sorts a batch and drops the operations that make no difference, so
-// that a hot key costs its task one row a batch.
-func collapsed(b *ops.Batch) (*ops.Sequence, error) {
-	sorted := ops.Sort(b.Layout, []*ops.Batch{b})
-	return sorted, sorted.Collapse()
-}
-
-func (s *sample) add(b *ops.Batch, random uint64) error {
-	sorted, err := collapsed(b)
-	if err != nil {
-		return err
-	}
+func (s *sample) add(sorted *ops.Sequence, random uint64) (err error) {
+	b := sorted.Sources[0]
 	if err := addVolumes(s.Volumes, b); err != nil {
 		return err
 	}
@@ -134,28 +98,8 @@ func (s *sample) merge(other sample) {
 	}
 }
 
-// volumes is keyed by encoded partition values, which JSON would take for text.
+// volumes is keyed by encoded partition values.
 type volumes map[string]int64
-
-// MarshalJSON implements json.Marshaler.
-func (v volumes) MarshalJSON() ([]byte, error) {
-	var list sketch
-	for _, partition := range slices.Sorted(maps.Keys(v)) {
-		list = append(list, point{[]byte(partition), v[partition]})
-	}
-	return json.Marshal(list)
-}
-
-// UnmarshalJSON implements json.Unmarshaler.
-func (v *volumes) UnmarshalJSON(data []byte) error {
-	var list sketch
-	err := json.Unmarshal(data, &list)
-	*v = make(volumes, len(list))
-	for _, p := range list {
-		(*v)[string(p.Key)] = p.Bytes
-	}
-	return err
-}
 
 // sketch tells how bytes are spread over keys: each point stands for so many
 // bytes of rows around it. For the bucket index a point's key is a partition
@@ -163,8 +107,8 @@ func (v *volumes) UnmarshalJSON(data []byte) error {
 type sketch []point
 
 type point struct {
-	Key   []byte `json:"k"`
-	Bytes int64  `json:"b"`
+	Key   []byte
+	Bytes int64
 }
 
 // sketchPoints gives each of a thousand tasks some points of its own.

@@ -39,25 +39,30 @@ type taskResult struct {
 // their batch supersede were dropped.
 func (r WriteResult) Rows() int64 { return r.result.Rows }
 
-// RunWrite runs one task on all of its pieces, which may come in any order and
-// which it keeps until it returns. Nothing shows in the table before
-// [Table.CommitWrite], and a task may be run any number of times.
-func (t *Table) RunWrite(ctx context.Context, plan *WritePlan, task int, pieces iter.Seq[[]byte]) (WriteResult, error) {
+// RunWrite runs one task on all of its pieces: its [WritePlan.Brief], and those from
+// [Table.SplitWrite]. They may come in any order, and it keeps them until it returns.
+// Nothing shows in the table before [Table.CommitWrite], and a task may be run any
+// number of times.
+func (t *Table) RunWrite(ctx context.Context, pieces iter.Seq[[]byte]) (WriteResult, error) {
 	return call(ctx, t, "task", func(ctx context.Context) (WriteResult, error) {
-		b, err := t.bind(ctx, plan)
+		waiting := &spool{table: t}
+		defer waiting.close()
+		var r taskResult
+		brief, err := r.receive(pieces, waiting)
 		if err != nil {
 			return WriteResult{}, err
 		}
-		if task < 0 || task >= b.Tasks {
-			return WriteResult{}, inputf("", "the plan has no task %d", task)
+		b, err := t.bindSpec(ctx, &writeSpec{planned: brief.planned, Evolutions: brief.Evolutions})
+		if err != nil {
+			return WriteResult{}, err
 		}
-		w, r := t.newWriteStep(b.begun, b.layout), taskResult{Nonce: b.Nonce, Task: task}
+		w := t.newWriteStep(b.begun, b.layout)
 		defer w.close()
-		if err := b.receive(ctx, w, &r, pieces); err != nil || r.Rows == 0 {
+		if err := b.sort(ctx, w, &r, waiting); err != nil || r.Rows == 0 {
 			return WriteResult{r}, err
 		}
 		names := timeline.NewNamer(b.begun, t.opts.random())
-		if err := b.run(ctx, w, &r, names); err != nil {
+		if err := b.run(ctx, w, &r, brief, names); err != nil {
 			names.Discard(ctx, t.store, nil)
 			return WriteResult{}, t.explain(ctx, b.Begun, err)
 		}
@@ -65,35 +70,48 @@ func (t *Table) RunWrite(ctx context.Context, plan *WritePlan, task int, pieces 
 	})
 }
 
-// receive sorts a task's input.
-func (b *boundPlan) receive(ctx context.Context, w *writeStep, r *taskResult, pieces iter.Seq[[]byte]) error {
-	waiting := &spool{table: b.table}
-	defer waiting.close()
+// receive learns which task it is from the pieces, and spools those with rows.
+func (r *taskResult) receive(pieces iter.Seq[[]byte], waiting *spool) (brief *taskBrief, err error) {
 	for piece := range pieces {
-		header, _, err := openPiece(piece)
+		h, err := openPiece(piece)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		if header.Nonce != b.Nonce || header.Task != r.Task {
-			return inputf("", "task %d was given a piece of another task or plan", r.Task)
+		if brief == nil && len(waiting.pieces) == 0 {
+			r.Nonce, r.Task = h.Nonce, h.Task
 		}
-		r.Counts.add(header.Counts)
-		if err := waiting.add(header, piece); err != nil {
-			return err
+		if h.Config != nil || h.Nonce != r.Nonce || h.Task != r.Task {
+			return nil, inputf("", "the pieces were not all split for one task of one plan")
+		}
+		if r.Counts.add(h.Counts); h.Brief != nil {
+			brief = h.Brief
+		} else if err := waiting.add(&h, piece); err != nil {
+			return nil, err
 		}
 	}
+	if brief == nil {
+		return nil, inputf("", "the task's brief is not among its pieces")
+	}
+	return brief, nil
+}
+
+func (b *boundPlan) sort(ctx context.Context, w *writeStep, r *taskResult, waiting *spool) error {
 	err := waiting.drain(func(piece []byte) error {
-		batch, err := decodePiece(piece, b.layout)
+		h, err := openPiece(piece)
 		if err != nil {
 			return err
 		}
 		if r.Rows == 0 {
-			r.Uniform = batch.Uniform
-		} else if !bytes.Equal(r.Uniform, batch.Uniform) {
+			r.Uniform = h.Uniform
+		} else if !bytes.Equal(r.Uniform, h.Uniform) {
 			r.Uniform = nil
 		}
-		r.Rows += int64(batch.Len)
-		return w.add(ctx, batch, nil)
+		batches, err := b.table.unpackBlocks(ctx, &h, b.layout)
+		for i := 0; err == nil && i < len(batches); i++ {
+			r.Rows += int64(batches[i].Len)
+			err = w.add(ctx, batches[i], nil)
+		}
+		return err
 	})
 	if err != nil {
 		return err
@@ -101,13 +119,13 @@ func (b *boundPlan) receive(ctx context.Context, w *writeStep, r *taskResult, pi
 	return w.seal(ctx)
 }
 
-func (b *boundPlan) run(ctx context.Context, w *writeStep, r *taskResult, names *timeline.Namer) error {
+func (b *boundPlan) run(ctx context.Context, w *writeStep, r *taskResult, brief *taskBrief, names *timeline.Namer) error {
 	t, l := b.table, b.layout
 	planner, err := t.newPlanner(b.evolved, l, names, t.opts.Workers)
 	if err != nil {
 		return err
 	}
-	b.confine(planner.placer, r.Task)
+	brief.confine(planner.placer)
 	wrote, err := planner.run(ctx, w.sorter, w.chunks)
 	if err != nil {
 		return err

@@ -33,7 +33,7 @@ func TestPlannedWriteRunsAgainOnlyTheTasksMadeWrong(t *testing.T) {
 			f.ok(err)
 			batch := parcels(800, 1, idsFrom(0, 2))
 			plan := f.plan(table.WritePlanOptions{Tasks: 8}, batch)
-			results := f.run(plan, batch)
+			results := f.run(plan)
 			_, err = f.worker().Upsert(f.ctx, table.Batches(c.winner), nil)
 			f.ok(err)
 			if commit := f.commit(plan, results, nil); commit.Puts != 800 || commit.ID != plan.ID() || f.rerun.Load() != c.rerun {
@@ -49,7 +49,7 @@ func TestRacingCoordinatorsCommitOnce(t *testing.T) {
 	batch := parcels(100, 0, idsFrom(0, 1))
 	opts := table.WritePlanOptions{PlanOptions: table.PlanOptions{Token: "job"}, Tasks: 4}
 	first, second := f.plan(opts, batch), f.plan(opts, batch)
-	results := map[*table.WritePlan][]table.WriteResult{first: f.run(first, batch), second: f.run(second, batch)}
+	results := map[*table.WritePlan][]table.WriteResult{first: f.run(first), second: f.run(second)}
 	var wait sync.WaitGroup
 	commits, failures := make([]table.Commit, 4), make([]error, 4)
 	for i, plan := range []*table.WritePlan{first, first, second, second} {
@@ -62,7 +62,7 @@ func TestRacingCoordinatorsCommitOnce(t *testing.T) {
 	// A plan made afterwards, when cleaning has passed the commit, finds it too.
 	late := f.plan(opts, batch)
 	f.clean()
-	commits = append(commits, f.commit(late, f.run(late, batch), &table.WriteCommitOptions{Since: table.Set[int64](0)}))
+	commits = append(commits, f.commit(late, f.run(late), &table.WriteCommitOptions{Since: table.Set[int64](0)}))
 	f.clean()
 	commits = append(commits, f.commit(first, results[first], nil))
 	for _, commit := range commits {
@@ -95,9 +95,9 @@ func TestLeftoversOfPlansAreRemoved(t *testing.T) {
 	reader.Next()
 	batch := reader.RecordBatch()
 	plan, abandoned := f.plan(table.WritePlanOptions{Tasks: 2}, batch), f.plan(table.WritePlanOptions{Tasks: 2}, batch)
-	results := slices.Concat(f.run(plan, batch), f.run(plan, batch))
-	f.run(plan, batch) // its results are lost
-	f.run(abandoned, batch)
+	results := slices.Concat(f.run(plan), f.run(plan))
+	f.run(plan) // its results are lost
+	f.run(abandoned)
 	if f.clean(); f.dataFiles() != 16 {
 		t.Fatalf("under the plans' pins, cleaning left %d files of 16", f.dataFiles())
 	}
@@ -115,7 +115,7 @@ func TestUnpinnedPlanCannotCommitAfterCleaning(t *testing.T) {
 	f := newFleet(t, parcelSpec(t, nil), 1)
 	batch := parcels(10, 0, idsFrom(0, 1))
 	plan := f.plan(table.WritePlanOptions{PlanOptions: table.PlanOptions{PinTTL: -1}}, batch)
-	results := f.run(plan, batch)
+	results := f.run(plan)
 	f.clean()
 	if _, err := f.coordinator.CommitWrite(f.ctx, plan, results, nil); !errors.Is(err, table.ErrExpired) {
 		t.Fatalf("got %v, want ErrExpired", err)
@@ -140,10 +140,10 @@ func TestPlannedStepsSurviveEachFailedRequest(t *testing.T) {
 			f.ok(err)
 			left.Store(n)
 			var results []table.WriteResult
-			for task, pieces := range f.split(plan, batch) {
-				result, err := flaky.RunWrite(f.ctx, plan, task, slices.Values(pieces))
+			for _, pieces := range f.split(plan) {
+				result, err := flaky.RunWrite(f.ctx, slices.Values(pieces))
 				if err != nil {
-					result, err = flaky.RunWrite(f.ctx, plan, task, slices.Values(pieces))
+					result, err = flaky.RunWrite(f.ctx, slices.Values(pieces))
 				}
 				f.ok(err)
 				results = append(results, result)
@@ -165,7 +165,7 @@ func TestPlannedWriteCarriesProgress(t *testing.T) {
 	for version := range int64(2) {
 		batch := parcels(10, version, idsFrom(0, 1))
 		plan := f.plan(table.WritePlanOptions{Tasks: 3}, batch)
-		if commit := f.commit(plan, f.run(plan, batch), opts); commit.Skipped != (version == 1) {
+		if commit := f.commit(plan, f.run(plan), opts); commit.Skipped != (version == 1) {
 			t.Errorf("write %d gave %+v", version, commit)
 		}
 	}
@@ -183,7 +183,7 @@ func TestTasksShareSkewedInputEvenly(t *testing.T) {
 	}
 	plan := f.plan(table.WritePlanOptions{Tasks: 16}, batches...)
 	var most, all int64
-	for _, result := range f.run(plan, batches...) {
+	for _, result := range f.run(plan) {
 		most, all = max(most, result.Rows()), all+result.Rows()
 	}
 	if plan.Tasks() != 16 || most*16 > all*5/4 {
@@ -207,7 +207,7 @@ func TestBucketsAreDealtEvenlyAndOpenedOnce(t *testing.T) {
 	if slices.Sort(dealt); !slices.Equal(dealt, []int{5, 5, 5, 6}) {
 		t.Errorf("the tasks have %v buckets", dealt)
 	}
-	f.commit(plan, f.run(plan, batch), nil)
+	f.commit(plan, f.run(plan), nil)
 	if info := f.snapshot().Info(); info.Groups != 21 || f.rerun.Load() > 0 {
 		t.Errorf("got %d groups, and %d tasks ran again", info.Groups, f.rerun.Load())
 	}
@@ -221,7 +221,7 @@ func TestTasksNeitherScatterNorOverfillGroups(t *testing.T) {
 	for i, more := range []int{100, 100, 3000, 100, 30000} {
 		batch := parcels(more, 0, idsFrom(int64(i), 8))
 		plan := f.plan(table.WritePlanOptions{Tasks: 16}, batch)
-		f.commit(plan, f.run(plan, batch), nil)
+		f.commit(plan, f.run(plan), nil)
 		rows += int(batch.NumRows())
 		export, err := f.coordinator.Export(f.ctx, "sizes")
 		f.ok(err)
@@ -245,7 +245,7 @@ func TestTaskBeyondItsBudgetKeepsTheOrderOfRanks(t *testing.T) {
 		batches = append(batches, parcels(20000-1000*int(version), version, idsFrom(0, 1)))
 	}
 	plan := f.plan(table.WritePlanOptions{Tasks: 1}, batches...)
-	results := f.run(plan, batches...)
+	results := f.run(plan)
 	_, err := f.coordinator.Upsert(f.ctx, table.Batches(parcels(20000, 0, idsFrom(10000, 1))), nil)
 	f.ok(err)
 	_, err = f.worker().CommitWrite(f.ctx, plan, results, nil)
@@ -265,7 +265,7 @@ func TestWorkersDoACopyOnWriteTablesCompaction(t *testing.T) {
 	for version := range int64(2) {
 		batch := parcels(1000, version, idsFrom(0, 1))
 		plan := f.plan(table.WritePlanOptions{Tasks: 4}, batch)
-		results := f.run(plan, batch)
+		results := f.run(plan)
 		tasks, err := f.coordinator.PlanRewrite(f.ctx, plan, results)
 		f.ok(err)
 		f.commit(plan, results, &table.WriteCommitOptions{Rewritten: f.compact(tasks)})
@@ -277,36 +277,47 @@ func TestWorkersDoACopyOnWriteTablesCompaction(t *testing.T) {
 }
 
 func TestPlannedStepsRefuseWhatIsNotTheirs(t *testing.T) {
-	f, stranger := newFleet(t, parcelSpec(t, nil), 1), newFleet(t, parcelSpec(t, nil), 1).coordinator
+	f, strangers := newFleet(t, parcelSpec(t, nil), 1), newFleet(t, parcelSpec(t, nil), 1)
+	stranger := strangers.coordinator
 	batch := parcels(100, 0, idsFrom(0, 1))
 	plan, other := f.plan(table.WritePlanOptions{Tasks: 2}, batch), f.plan(table.WritePlanOptions{Tasks: 2}, batch)
-	pieces, results := f.split(plan, batch), f.run(plan, batch)
-	damaged := slices.Clone(pieces[0][0])
+	pieces, results := f.split(plan), f.run(plan)
+	damaged := slices.Clone(pieces[0][1])
 	damaged[len(damaged)/2]++
-	run := func(t *table.Table, plan *table.WritePlan, task int, pieces ...[]byte) error {
-		_, err := t.RunWrite(f.ctx, plan, task, slices.Values(pieces))
+	run := func(t *table.Table, pieces ...[]byte) error {
+		_, err := t.RunWrite(f.ctx, slices.Values(pieces))
 		return err
 	}
+	split := func(piece []byte) error {
+		return f.worker().SplitWrite(f.ctx, plan, piece, func(int, []byte) error { return nil })
+	}
+	_, foreign := strangers.prepare(table.InputOptions{}, batch)
+	_, briefErr := plan.Brief(2)
 	commit := func(plan *table.WritePlan, results ...table.WriteResult) error {
 		_, err := f.coordinator.CommitWrite(f.ctx, plan, results, nil)
 		return err
 	}
-	starved, err := f.worker().RunWrite(f.ctx, plan, 0, slices.Values([][]byte{}))
+	starved, err := f.worker().RunWrite(f.ctx, slices.Values(pieces[0][:1]))
 	f.ok(err)
 	_, compactionErr := stranger.RunCompaction(f.ctx, table.CompactionTask{})
 	_, changesErr := stranger.RunChanges(f.ctx, table.ChangeTask{})
 	for name, err := range map[string]error{
-		"another table":           run(stranger, plan, 0),
-		"no such task":            run(f.worker(), plan, 2),
-		"another task's piece":    run(f.worker(), plan, 1, pieces[0]...),
-		"another plan's piece":    run(f.worker(), other, 0, pieces[0]...),
-		"a damaged piece":         run(f.worker(), plan, 0, damaged),
-		"a missing result":        commit(plan, results[0], results[0]),
-		"another plan's results":  commit(other, results...),
-		"runs on different input": commit(plan, results[0], results[1], starved),
-		"an empty plan":           commit(new(table.WritePlan)),
-		"an empty compaction":     compactionErr,
-		"an empty change query":   changesErr,
+		"another table":             run(stranger, pieces[0]...),
+		"no such task":              briefErr,
+		"no brief":                  run(f.worker(), pieces[0][1:]...),
+		"another task's piece":      run(f.worker(), pieces[1][0], pieces[0][1]),
+		"another plan's piece":      run(f.worker(), f.split(other)[0][0], pieces[0][1]),
+		"a piece that is not split": run(f.worker(), pieces[0][0], f.prepared[plan][0]),
+		"a damaged piece":           run(f.worker(), pieces[0][0], damaged),
+		"splitting twice":           split(pieces[0][1]),
+		"splitting another table's": split(foreign[0]),
+		"splitting nothing":         split(nil),
+		"a missing result":          commit(plan, results[0], results[0]),
+		"another plan's results":    commit(other, results...),
+		"runs on different input":   commit(plan, results[0], results[1], starved),
+		"an empty plan":             commit(new(table.WritePlan)),
+		"an empty compaction":       compactionErr,
+		"an empty change query":     changesErr,
 	} {
 		if !errors.As(err, new(*table.InputError)) {
 			t.Errorf("%s: got %v, want an InputError", name, err)

@@ -7,12 +7,12 @@ import (
 	"encoding/json"
 	"errors"
 	"reflect"
+	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
-	"github.com/klauspost/compress/s2"
 	"github.com/zeebo/xxh3"
 
 	"github.com/tarn-table/tarn/table"
@@ -31,7 +31,8 @@ type Batch struct {
 	Arrow    []byte
 	Sequence int64
 	// Source, if set, names where the rows came from, and Offset is that of the last
-	// one. The commit stores each source's greatest offset, as a table.Progress.
+	// one. The commit stores each source's greatest offset, as a table.Progress. Both
+	// are ignored if Arrow is empty.
 	Source string
 	Offset int64
 }
@@ -43,27 +44,24 @@ func init() {
 	beam.RegisterCoder(reflect.TypeFor[table.Commit](), encodeCommit, decodeCommit)
 }
 
-// encodeBatch compresses, since a runner copies each byte many times.
+// encodeBatch does not compress, because Beam also calls it just to measure elements.
 func encodeBatch(b Batch) []byte {
-	data := make([]byte, 0, batchHeader+len(b.Source)+max(s2.MaxEncodedLen(len(b.Arrow)), 0))
+	var data []byte
 	for _, n := range []int64{b.Sequence, b.Offset, int64(len(b.Source))} {
 		data = binary.BigEndian.AppendUint64(data, uint64(n))
 	}
-	data = append(data, b.Source...)
-	return data[:len(data)+len(s2.Encode(data[len(data):cap(data)], b.Arrow))]
+	return bytes.Join([][]byte{data, []byte(b.Source), b.Arrow}, nil)
 }
 
 const batchHeader = 3 * 8
 
-func decodeBatch(data []byte) (b Batch, err error) {
+func decodeBatch(data []byte) (Batch, error) {
 	number := func(i int) uint64 { return binary.BigEndian.Uint64(data[8*i:]) }
 	if len(data) < batchHeader || number(2) > uint64(len(data)-batchHeader) {
-		return b, errors.New("an encoded batch is cut short")
+		return Batch{}, errors.New("an encoded batch is cut short")
 	}
 	end := batchHeader + number(2)
-	b = Batch{Sequence: int64(number(0)), Offset: int64(number(1)), Source: string(data[batchHeader:end])}
-	b.Arrow, err = s2.Decode(nil, data[end:])
-	return b, err
+	return Batch{Arrow: data[end:], Sequence: int64(number(0)), Offset: int64(number(1)), Source: string(data[batchHeader:end])}, nil
 }
 
 func encodeCommit(c table.Commit) ([]byte, error) { return json.Marshal(c) }
@@ -73,22 +71,27 @@ func decodeCommit(data []byte) (c table.Commit, err error) {
 	return c, err
 }
 
+// buffers spares NewBatch the copies that growing a buffer takes.
+var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
 // NewBatch copies rows into a Batch.
 func NewBatch(rows arrow.RecordBatch) (Batch, error) {
-	var out bytes.Buffer
-	w := ipc.NewWriter(&out, ipc.WithSchema(rows.Schema()))
+	out := buffers.Get().(*bytes.Buffer)
+	defer buffers.Put(out)
+	out.Reset()
+	w := ipc.NewWriter(out, ipc.WithSchema(rows.Schema()))
 	if err := cmp.Or(w.Write(rows), w.Close()); err != nil {
 		return Batch{}, err
 	}
-	return Batch{Arrow: out.Bytes()}, nil
+	return Batch{Arrow: bytes.Clone(out.Bytes())}, nil
 }
 
-// Rows returns a reader of the rows.
+// Rows returns a reader of the rows, which share the memory of Arrow.
 func (b Batch) Rows() (array.RecordReader, error) {
 	if len(b.Arrow) == 0 {
 		return table.Batches(), nil
 	}
-	reader, err := ipc.NewReader(bytes.NewReader(b.Arrow))
+	reader, err := ipc.NewReaderFromMessageReader(messagesOf(b.Arrow))
 	if err != nil {
 		return nil, &table.InputError{Reason: "a batch is not an Arrow IPC stream: " + err.Error()}
 	}

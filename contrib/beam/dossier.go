@@ -18,6 +18,8 @@ type dossier struct {
 	Offsets   map[string]int64         `json:",omitempty"`
 	Results   []table.WriteResult      `json:",omitempty"`
 	Compacted []table.CompactionResult `json:",omitempty"`
+	// Herald marks the piece that brings the briefs: see planFn.
+	Herald uint64 `json:",omitempty"`
 	// End is the last millisecond of the window.
 	End int64 `json:",omitempty"`
 }
@@ -40,7 +42,7 @@ func readDossier(parts func(*[]byte) bool) (*dossier, error) {
 			return nil, err
 		}
 		if part.Write != nil {
-			whole.Write, whole.Offsets, whole.End = part.Write, part.Offsets, part.End
+			whole.Write, whole.Offsets, whole.Herald, whole.End = part.Write, part.Offsets, part.Herald, part.End
 		} else if part.Compaction != nil {
 			whole.Compaction = part.Compaction
 		}

@@ -1,13 +1,15 @@
 package tarnbeam
 
 import (
+	"bytes"
 	"context"
-	"encoding/json"
+	"encoding/gob"
 	"fmt"
 	"reflect"
+	"slices"
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
-	"github.com/klauspost/compress/s2"
+	"github.com/zeebo/xxh3"
 
 	"github.com/tarn-table/tarn/table"
 )
@@ -17,7 +19,7 @@ func init() {
 	beam.RegisterCoder(reflect.TypeFor[summary](), encodeSummary, decodeSummary)
 	beam.RegisterFunction(emptySummary)
 	beam.RegisterFunction(mergeSummaries)
-	beam.RegisterType(reflect.TypeFor[sampleFn]())
+	beam.RegisterType(reflect.TypeFor[prepareFn]())
 	beam.RegisterType(reflect.TypeFor[planFn]())
 	beam.RegisterType(reflect.TypeFor[splitFn]())
 	beam.RegisterType(reflect.TypeFor[runFn]())
@@ -31,135 +33,55 @@ var (
 
 // summary is what a plan needs to know of some batches.
 type summary struct {
-	sample  table.WriteSample
-	offsets map[string]int64
-	batches int64
+	Sample  table.WriteSample
+	Offsets map[string]int64
+	// Herald is the greatest mark of their pieces, or zero if there are none.
+	Herald uint64
 }
 
+func markOf(piece []byte) uint64 { return xxh3.Hash(piece) | 1 }
+
 func encodeSummary(s summary) ([]byte, error) {
-	return json.Marshal([]any{s.sample, s.offsets, s.batches})
+	var out bytes.Buffer
+	err := gob.NewEncoder(&out).Encode(s)
+	return out.Bytes(), err
 }
 
 func decodeSummary(data []byte) (s summary, err error) {
-	err = json.Unmarshal(data, &[]any{&s.sample, &s.offsets, &s.batches})
+	err = gob.NewDecoder(bytes.NewReader(data)).Decode(&s)
 	return s, err
 }
 
 func emptySummary([]byte) summary { return summary{} }
 
 func mergeSummaries(all, more summary) summary {
-	all.sample.Merge(more.sample)
-	all.batches += more.batches
-	if all.offsets == nil {
-		all.offsets = map[string]int64{}
+	all.Sample.Merge(more.Sample)
+	all.Herald = max(all.Herald, more.Herald)
+	if all.Offsets == nil {
+		all.Offsets = map[string]int64{}
 	}
-	for source, offset := range more.offsets {
-		if known, ok := all.offsets[source]; !ok || offset > known {
-			all.offsets[source] = offset
+	for source, offset := range more.Offsets {
+		if known, ok := all.Offsets[source]; !ok || offset > known {
+			all.Offsets[source] = offset
 		}
 	}
 	return all
 }
 
-type sampleFn struct {
+type prepareFn struct {
 	Job string
 	w   worker[writeSettings]
 }
 
-func (f *sampleFn) Setup(ctx context.Context) error { return f.w.setUp(ctx, f.Job) }
+func (f *prepareFn) Setup(ctx context.Context) error { return f.w.setUp(ctx, f.Job) }
 
-func (f *sampleFn) ProcessElement(ctx context.Context, b Batch) (s summary, err error) {
-	rows, err := b.Rows()
-	if err != nil {
-		return s, err
-	}
-	defer rows.Release()
-	var reject func(table.Rejected) error
-	if f.w.settings.KeepRejected {
-		reject = func(table.Rejected) error { return nil } // the split passes them on
-	}
-	if b.Source != "" && len(b.Arrow) > 0 {
-		s.offsets = map[string]int64{b.Source: b.Offset}
-	}
-	s.batches = 1
-	s.sample, err = f.w.table.SampleWrite(ctx, rows, &table.SampleOptions{Input: f.w.settings.Input, Reject: reject})
-	return s, err
-}
-
-type planFn struct {
-	Job string
-	w   worker[writeSettings]
-}
-
-func (f *planFn) Setup(ctx context.Context) error { return f.w.setUp(ctx, f.Job) }
-
-func (f *planFn) ProcessElement(ctx context.Context, window beam.Window, s summary, plans func([]byte)) error {
-	settings, end := f.w.settings, window.MaxTimestamp().Milliseconds()
-	plan, err := f.w.table.PlanWrite(ctx, s.sample, &table.WritePlanOptions{
-		PlanOptions: table.PlanOptions{Token: fmt.Sprint(settings.Name, " ", end), PinTTL: settings.PinTTL},
-		Input:       settings.Input, Tasks: settings.Tasks,
-	})
-	if err != nil {
-		return err
-	}
-	d := dossier{Write: plan, Offsets: s.offsets, End: end}
-	// With no batch to split, nothing would start the tasks.
-	for task := 0; s.batches == 0 && task < plan.Tasks(); task++ {
-		result, err := f.w.table.RunWrite(ctx, plan, task, func(func([]byte) bool) {})
-		if err != nil {
-			return err
-		}
-		d.Results = append(d.Results, result)
-	}
-	return send(plans, d)
-}
-
-// planCache keeps the plan of the latest window for one bundle. It must not keep
-// it longer, since a runner may go back and plan that window again.
-type planCache struct {
-	window beam.Window
-	plan   *table.WritePlan
-}
-
-func (c *planCache) get(window beam.Window, plans func(*[]byte) bool) (*table.WritePlan, error) {
-	if c.plan == nil || !c.window.Equals(window) {
-		d, err := readDossier(plans)
-		if err != nil {
-			return nil, err
-		}
-		c.window, c.plan = window, d.Write
-	}
-	return c.plan, nil
-}
-
-type splitFn struct {
-	Job   string
-	w     worker[writeSettings]
-	cache planCache
-}
-
-func (f *splitFn) Setup(ctx context.Context) error { return f.w.setUp(ctx, f.Job) }
-
-func (f *splitFn) StartBundle(func(*[]byte) bool, func(int, []byte), func(Rejected)) {
-	f.cache = planCache{}
-}
-
-func (f *splitFn) ProcessElement(ctx context.Context, window beam.Window, b Batch, plans func(*[]byte) bool, pieces func(int, []byte), rejected func(Rejected)) error {
-	last := f.cache.plan
-	plan, err := f.cache.get(window, plans)
-	if err != nil {
-		return err
-	}
-	// An empty piece starts a task that may get no rows.
-	for task := 0; plan != last && task < plan.Tasks(); task++ {
-		pieces(task, nil)
-	}
+func (f *prepareFn) ProcessElement(ctx context.Context, b Batch, summaries func(summary), pieces func([]byte), rejected func(Rejected)) error {
 	rows, err := b.Rows()
 	if err != nil {
 		return err
 	}
 	defer rows.Release()
-	opts := &table.SplitOptions{Rank: b.rank()}
+	opts := &table.PrepareOptions{Input: f.w.settings.Input, Rank: b.rank()}
 	if f.w.settings.KeepRejected {
 		opts.Reject = func(r table.Rejected) error {
 			row, err := NewBatch(r.Batch.NewSlice(int64(r.Index), int64(r.Index)+1))
@@ -170,33 +92,123 @@ func (f *splitFn) ProcessElement(ctx context.Context, window beam.Window, b Batc
 			return err
 		}
 	}
-	return f.w.table.SplitWrite(ctx, plan, rows, opts, func(task int, piece []byte) error {
-		pieces(task, s2.Encode(nil, piece))
+	var s summary
+	if b.Source != "" && len(b.Arrow) > 0 {
+		s.Offsets = map[string]int64{b.Source: b.Offset}
+	}
+	s.Sample, err = f.w.table.PrepareWrite(ctx, rows, opts, func(piece []byte) error {
+		s.Herald = max(s.Herald, markOf(piece))
+		pieces(piece)
+		return nil
+	})
+	if err == nil {
+		summaries(s)
+	}
+	return err
+}
+
+// planFn plans a window, and sees to it that each task gets its brief.
+//
+// In the global window the briefs go out with the pieces of one prepared piece, the
+// herald, which spares a Flatten: Prism copies all that passes through one. A fixed
+// window cannot rely on a herald, since Beam may drop that as late.
+type planFn struct {
+	Job    string
+	Global bool
+	w      worker[writeSettings]
+}
+
+func (f *planFn) Setup(ctx context.Context) error { return f.w.setUp(ctx, f.Job) }
+
+func (f *planFn) ProcessElement(ctx context.Context, window beam.Window, s summary, plans func([]byte), briefs func(int, []byte)) error {
+	settings, end := f.w.settings, window.MaxTimestamp().Milliseconds()
+	plan, err := f.w.table.PlanWrite(ctx, s.Sample, &table.WritePlanOptions{
+		PlanOptions: table.PlanOptions{Token: fmt.Sprint(settings.Name, " ", end), PinTTL: settings.PinTTL},
+		Input:       settings.Input, Tasks: settings.Tasks,
+	})
+	if err != nil {
+		return err
+	}
+	d := dossier{Write: plan, Offsets: s.Offsets, End: end}
+	switch {
+	case !f.Global:
+		err = eachBrief(plan, briefs)
+	case s.Herald != 0:
+		d.Herald = s.Herald
+	default:
+		d.Results, err = f.runWithoutRows(ctx, plan)
+	}
+	if err != nil {
+		return err
+	}
+	return send(plans, d)
+}
+
+// runWithoutRows runs the one task of such a plan.
+func (f *planFn) runWithoutRows(ctx context.Context, plan *table.WritePlan) ([]table.WriteResult, error) {
+	brief, err := plan.Brief(0)
+	if err != nil {
+		return nil, err
+	}
+	result, err := f.w.table.RunWrite(ctx, slices.Values([][]byte{brief}))
+	return []table.WriteResult{result}, err
+}
+
+func eachBrief(plan *table.WritePlan, emit func(int, []byte)) error {
+	for task := range plan.Tasks() {
+		brief, err := plan.Brief(task)
+		if err != nil {
+			return err
+		}
+		emit(task, brief)
+	}
+	return nil
+}
+
+type splitFn struct {
+	Job string
+	w   worker[writeSettings]
+	// The plan of the latest window is kept for one bundle. It must not be kept
+	// longer, since a runner may go back and plan that window again.
+	window beam.Window
+	plan   *dossier
+}
+
+func (f *splitFn) Setup(ctx context.Context) error { return f.w.setUp(ctx, f.Job) }
+
+func (f *splitFn) StartBundle(func(*[]byte) bool, func(int, []byte)) { f.plan = nil }
+
+func (f *splitFn) ProcessElement(ctx context.Context, window beam.Window, piece []byte, plans func(*[]byte) bool, pieces func(int, []byte)) error {
+	if f.plan == nil || !f.window.Equals(window) {
+		d, err := readDossier(plans)
+		if err != nil {
+			return err
+		}
+		f.window, f.plan = window, d
+	}
+	if f.plan.Herald == markOf(piece) {
+		if err := eachBrief(f.plan.Write, pieces); err != nil {
+			return err
+		}
+	}
+	return f.w.table.SplitWrite(ctx, f.plan.Write, piece, func(task int, piece []byte) error {
+		pieces(task, piece)
 		return nil
 	})
 }
 
+// runFn gets the plan as a brief among its pieces. A side input would send every
+// worker the whole plan, and Prism's scheduler spins while a stage with one runs.
 type runFn struct {
-	Job   string
-	w     worker[writeSettings]
-	cache planCache
+	Job string
+	w   worker[writeSettings]
 }
 
 func (f *runFn) Setup(ctx context.Context) error { return f.w.setUp(ctx, f.Job) }
 
-func (f *runFn) StartBundle(func(*[]byte) bool, func([]byte)) { f.cache = planCache{} }
-
-func (f *runFn) ProcessElement(ctx context.Context, window beam.Window, task int, pieces, plans func(*[]byte) bool, results func([]byte)) error {
-	plan, err := f.cache.get(window, plans)
-	if err != nil {
-		return err
-	}
-	result, err := f.w.table.RunWrite(ctx, plan, task, func(yield func([]byte) bool) {
-		for packed := []byte(nil); pieces(&packed); {
-			// One that does not unpack is nil, which the task refuses as damaged.
-			if piece, _ := s2.Decode(nil, packed); len(packed) > 0 && !yield(piece) {
-				return
-			}
+func (f *runFn) ProcessElement(ctx context.Context, _ int, pieces func(*[]byte) bool, results func([]byte)) error {
+	result, err := f.w.table.RunWrite(ctx, func(yield func([]byte) bool) {
+		for piece := []byte(nil); pieces(&piece) && yield(piece); {
 		}
 	})
 	if err != nil {

@@ -163,34 +163,34 @@ func windowsOf(c beam.PCollection) (*window.Fn, error) {
 	return strategy.Fn, nil
 }
 
+func (w *writer) global() bool { return w.windows.Kind == window.GlobalWindows }
+
 func (w *writer) write(s beam.Scope, batches beam.PCollection) Written {
-	plans := w.plan(s, w.sample(s, batches))
-	pieces, rejected := w.split(s, batches, plans)
-	results := w.run(s, plans, pieces)
+	summaries, pieces, rejected := beam.ParDo3(s.Scope("Prepare"), &prepareFn{Job: w.job}, batches)
+	plans, briefs := w.plan(s, summaries)
+	results := w.run(s, briefs, w.split(s, pieces, plans))
 	return Written{w.commit(s, plans, results, w.rewrite(s, plans, results)), rejected}
 }
 
-func (w *writer) sample(s beam.Scope, batches beam.PCollection) beam.PCollection {
-	s = s.Scope("Sample")
-	summaries := beam.ParDo(s, &sampleFn{Job: w.job}, batches)
-	if w.windows.Kind == window.GlobalWindows {
+func (w *writer) plan(s beam.Scope, summaries beam.PCollection) (plans, briefs beam.PCollection) {
+	s = s.Scope("Plan")
+	if w.global() {
 		// Input with no rows may still have progress to commit.
 		summaries = beam.Flatten(s, summaries, beam.ParDo(s, emptySummary, beam.Impulse(s)))
 	}
-	return beam.Combine(s, mergeSummaries, summaries)
+	return beam.ParDo2(s, &planFn{Job: w.job, Global: w.global()}, beam.Combine(s, mergeSummaries, summaries))
 }
 
-func (w *writer) plan(s beam.Scope, summaries beam.PCollection) beam.PCollection {
-	return beam.ParDo(s.Scope("Plan"), &planFn{Job: w.job}, summaries)
+func (w *writer) split(s beam.Scope, pieces, plans beam.PCollection) beam.PCollection {
+	return beam.ParDo(s.Scope("Split"), &splitFn{Job: w.job}, pieces, beam.SideInput{Input: plans})
 }
 
-func (w *writer) split(s beam.Scope, batches, plans beam.PCollection) (pieces, rejected beam.PCollection) {
-	return beam.ParDo2(s.Scope("Split"), &splitFn{Job: w.job}, batches, beam.SideInput{Input: plans})
-}
-
-func (w *writer) run(s beam.Scope, plans, pieces beam.PCollection) beam.PCollection {
+func (w *writer) run(s beam.Scope, briefs, pieces beam.PCollection) beam.PCollection {
 	s = s.Scope("Run")
-	return beam.ParDo(s, &runFn{Job: w.job}, beam.GroupByKey(s, pieces), beam.SideInput{Input: plans})
+	if !w.global() {
+		pieces = beam.Flatten(s, briefs, pieces)
+	}
+	return beam.ParDo(s, &runFn{Job: w.job}, beam.GroupByKey(s, pieces))
 }
 
 func (w *writer) rewrite(s beam.Scope, plans, results beam.PCollection) beam.PCollection {
@@ -200,7 +200,7 @@ func (w *writer) rewrite(s beam.Scope, plans, results beam.PCollection) beam.PCo
 
 func (w *writer) commit(s beam.Scope, parts ...beam.PCollection) beam.PCollection {
 	s = s.Scope("Commit")
-	if w.windows.Kind == window.GlobalWindows {
+	if w.global() {
 		return beam.ParDo(s, &commitFn{Job: w.job}, gather(s, parts...))
 	}
 	ready := beam.WindowInto(s, window.NewGlobalWindows(), beam.ParDo(s, joinFn, gather(s, parts...)))

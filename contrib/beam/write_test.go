@@ -20,6 +20,7 @@ import (
 
 func init() {
 	beam.RegisterFunction(batchAtOffset)
+	beam.RegisterFunction(emptyBatch)
 	beam.RegisterFunction(foldAll)
 }
 
@@ -82,10 +83,11 @@ func TestDuplicatedAndAbandonedBundlesChangeNothing(t *testing.T) {
 		}
 		var commits []beam.PCollection
 		for range 2 {
-			plans := w.plan(s, w.sample(s, batches))
-			pieces, _ := w.split(s, batches, plans)
-			w.run(s, plans, pieces) // abandoned
-			results := beam.Flatten(s, w.run(s, plans, pieces), w.run(s, plans, pieces))
+			summaries, prepared, _ := beam.ParDo3(s, &prepareFn{Job: w.job}, batches)
+			plans, briefs := w.plan(s, summaries)
+			pieces := w.split(s, prepared, plans)
+			w.run(s, briefs, pieces) // abandoned
+			results := beam.Flatten(s, w.run(s, briefs, pieces), w.run(s, briefs, pieces))
 			first, second := w.rewrite(s, plans, results), w.rewrite(s, plans, results)
 			commits = append(commits, w.commit(s, plans, results, first, second), w.commit(s, plans, results, first, second))
 		}
@@ -126,6 +128,8 @@ func batchAtOffset(offset int64) (Batch, error) {
 	b.Source, b.Offset = []string{"even", "odd"}[offset%2], offset
 	return b, err
 }
+
+func emptyBatch(int64) Batch { return Batch{} }
 
 func foldAll() compaction.Strategy { return compaction.All(compaction.Fold) }
 
@@ -170,12 +174,25 @@ func TestEachWindowOfAStreamIsOneCommitInOrder(t *testing.T) {
 	}
 }
 
+func TestEmptyBatchMovesTheWatermarkOfAnIdleStream(t *testing.T) {
+	f := newParcelFixture(t, table.MergeOnRead)
+	stream := teststream.NewConfig()
+	f.must(cmp.Or(stream.AddElements(2500, int64(0)), stream.AdvanceWatermarkToInfinity()))
+	commits := execute[table.Commit](f, func(s beam.Scope) (beam.PCollection, error) {
+		batches := beam.WindowInto(s, window.NewFixedWindows(time.Second), beam.ParDo(s, emptyBatch, teststream.Create(s, stream)))
+		written, err := Upsert(f.ctx, s, f.table, batches, &WriteOptions{Tasks: 4, Watermark: true, Sources: []string{"idle"}})
+		return written.Commits, err
+	})
+	f.equal("commits", len(commits), 1)
+	f.equal("watermark", f.snapshot().Watermark().UnixMilli(), int64(3000))
+}
+
 func TestProgressOfBoundedInput(t *testing.T) {
 	f := newParcelFixture(t, table.MergeOnRead)
 	at := func(offset int64) *WriteOptions {
 		return &WriteOptions{Progress: []table.Progress{{Source: "files", Offset: table.Set(offset)}}}
 	}
-	execute[table.Commit](f, f.upserting(nil, at(1)))
+	execute[table.Commit](f, f.upserting(nil, &WriteOptions{Tasks: 4, Progress: at(1).Progress}))
 	execute[table.Commit](f, f.upserting(f.inOrder(parcels(0, 5, 2)), at(2)))
 	f.equal("skipped", execute[table.Commit](f, f.upserting(f.inOrder(parcels(0, 5, 3)), at(2)))[0].Skipped, true)
 	f.equal("rows", f.rounds(), map[int64]int{2: 5})

@@ -25,7 +25,7 @@ const batchRows = 16 << 10
 func main() {
 	rows := flag.Int64("rows", 10_000_000, "rows in the table")
 	groups := flag.Int64("groups", 10_000, "file groups in the coordinator's table")
-	runs := flag.Int("runs", 3, "times to run each upsert")
+	runs := flag.Int("runs", 9, "times to run each upsert")
 	parent := flag.String("dir", "", "folder for the tables (default: the temporary one)")
 	flag.Parse()
 	beam.Init()
@@ -45,6 +45,10 @@ func run(ctx context.Context, parent string, rows, groups int64, runs int) error
 		return err
 	}
 	defer os.RemoveAll(dir)
+	// Beam leaves an empty temporary file for each pipeline.
+	if err := os.Setenv("TMPDIR", dir); err != nil {
+		return err
+	}
 	if err := compareUpserts(ctx, filepath.Join(dir, "upsert"), rows, runs); err != nil {
 		return err
 	}

@@ -18,14 +18,40 @@ import (
 
 const tasks = 64
 
-func runTasks(ctx context.Context, t *table.Table, plan *table.WritePlan, batches []arrow.RecordBatch) ([]table.WriteResult, error) {
+// prepare makes a call for each batch, as a pipeline does.
+func prepare(ctx context.Context, t *table.Table, batches []arrow.RecordBatch) (all table.WriteSample, pieces [][]byte, err error) {
+	for _, batch := range batches {
+		sample, err := t.PrepareWrite(ctx, table.Batches(batch), nil, func(piece []byte) error {
+			pieces = append(pieces, piece)
+			return nil
+		})
+		if err != nil {
+			return all, nil, err
+		}
+		all.Merge(sample)
+	}
+	return all, pieces, nil
+}
+
+func briefs(plan *table.WritePlan) (all [][]byte, err error) {
+	all = make([][]byte, plan.Tasks())
+	for task := 0; err == nil && task < len(all); task++ {
+		all[task], err = plan.Brief(task)
+	}
+	return all, err
+}
+
+func runTasks(ctx context.Context, t *table.Table, plan *table.WritePlan, prepared [][]byte) ([]table.WriteResult, error) {
 	pieces, results := make([][][]byte, plan.Tasks()), make([]table.WriteResult, plan.Tasks())
-	err := t.SplitWrite(ctx, plan, table.Batches(batches...), nil, func(task int, piece []byte) error {
-		pieces[task] = append(pieces[task], piece)
-		return nil
-	})
+	told, err := briefs(plan)
+	for i := 0; err == nil && i < len(prepared); i++ {
+		err = t.SplitWrite(ctx, plan, prepared[i], func(task int, piece []byte) error {
+			pieces[task] = append(pieces[task], piece)
+			return nil
+		})
+	}
 	for task := 0; err == nil && task < len(pieces); task++ {
-		results[task], err = t.RunWrite(ctx, plan, task, slices.Values(pieces[task]))
+		results[task], err = t.RunWrite(ctx, slices.Values(append(pieces[task], told[task])))
 	}
 	return results, err
 }
@@ -44,8 +70,7 @@ func measureSkew(ctx context.Context, location string, rows int64) error {
 		ids[i] = int64(math.Pow(float64(10*rows), random.Float64()))
 		evenRanges[min(ids[i]*tasks/(10*rows), tasks-1)]++
 	}
-	batches := cut(shape.Rows(ids, 1))
-	sample, err := t.SampleWrite(ctx, table.Batches(batches...), nil)
+	sample, pieces, err := prepare(ctx, t, cut(shape.Rows(ids, 1)))
 	if err != nil {
 		return err
 	}
@@ -53,7 +78,7 @@ func measureSkew(ctx context.Context, location string, rows int64) error {
 	if err != nil {
 		return err
 	}
-	results, err := runTasks(ctx, t, plan, batches)
+	results, err := runTasks(ctx, t, plan, pieces)
 	if err != nil {
 		return err
 	}
@@ -97,8 +122,7 @@ func measureCoordinator(ctx context.Context, location string, groups int64) erro
 	if _, err := worker.Compact(ctx, nil); err != nil {
 		return err
 	}
-	batches := shape.Chunks(0, span*groups)
-	sample, err := worker.SampleWrite(ctx, table.Batches(batches...), nil)
+	sample, pieces, err := prepare(ctx, worker, shape.Chunks(0, span*groups))
 	if err != nil {
 		return err
 	}
@@ -114,7 +138,10 @@ func measureCoordinator(ctx context.Context, location string, groups int64) erro
 	if err != nil {
 		return err
 	}
-	results, err := runTasks(ctx, worker, plan, batches)
+	if _, err := measured("brief its tasks", func() ([][]byte, error) { return briefs(plan) }); err != nil {
+		return err
+	}
+	results, err := runTasks(ctx, worker, plan, pieces)
 	if err != nil {
 		return err
 	}
