@@ -3,22 +3,19 @@ package table
 import (
 	"context"
 	"slices"
-	"strings"
-	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/tarn-table/tarn/filegroup"
 	"github.com/tarn-table/tarn/internal/columns"
-	"github.com/tarn-table/tarn/internal/keys"
 	"github.com/tarn-table/tarn/internal/ops"
 	"github.com/tarn-table/tarn/internal/parallel"
 	"github.com/tarn-table/tarn/internal/schema"
 	"github.com/tarn-table/tarn/timeline"
 )
 
-// earlierRow marks the rows of the earlier state among those being compared.
-var earlierRow = ops.Op{ops.Row[0] | ops.Moved}
+// sideMarks tells apart the rows of the earlier and the later state while they are compared.
+var sideMarks = [2]ops.Op{{ops.Row[0] | ops.Moved}, ops.Row}
 
 // compare finds the changes by comparing the rows of the slices that differ.
 func (d *differ) compare(ctx context.Context, visit func(changed) error) error {
@@ -36,105 +33,51 @@ func (d *differ) compare(ctx context.Context, visit func(changed) error) error {
 	// A restore can bring back a dropped column, whose values lie in files that both have.
 	revived := hasNewFields(d.to.Config.Schema.Arrow().Fields(), d.from.Config.Schema.Arrow().Fields()) && d.to.Epoch != d.from.Epoch
 	sameColumns := d.to.Config.Schema.Equal(d.from.Config.Schema)
-	for _, side := range []struct {
-		state, other *timeline.State
-		op           ops.Op
-	}{{d.from, d.to, earlierRow}, {d.to, d.from, ops.Row}} {
-		others := map[timeline.GroupID]filegroup.Slice{}
-		for _, s := range filegroup.Slices(side.other) {
-			others[s.Group.ID] = s
+	add := parallel.Serial(func(b *ops.Batch) error {
+		kept, err := b.Keep(func(row int) bool { return d.owned(b, row) })
+		if err != nil {
+			return err
 		}
-		var whole []filegroup.Slice
-		var related []relatedSlice
-		for _, s := range filegroup.Slices(side.state) {
-			other, ok := others[s.Group.ID]
-			switch {
-			case ok && !revived && sameSlice(s, other):
-			case ok && sameColumns && s.Extends(filegroup.Slice{Group: other.Group}):
-				related = append(related, relatedSlice{s, unsharedLogs(s.Logs, other.Logs)})
-			default:
-				whole = append(whole, s)
-			}
+		return sorter.Add(ctx, kept, nil)
+	})
+	var pairs []slicePair
+	var whole [2][]filegroup.Slice
+	later := map[timeline.GroupID]filegroup.Slice{}
+	for _, s := range filegroup.Slices(d.to) {
+		if later[s.Group.ID] = s; d.from.Group(s.Group.ID) == nil {
+			whole[1] = append(whole[1], s)
 		}
-		add := func(b *ops.Batch) error {
-			b = b.Only(l.All, side.op)
+	}
+	for _, s := range filegroup.Slices(d.from) {
+		switch other, ok := later[s.Group.ID]; {
+		case !ok:
+			whole[0] = append(whole[0], s)
+		case !revived && sameSlice(s, other):
+		case sameColumns:
+			pairs = append(pairs, slicePair{s, other})
+		default:
+			whole[0], whole[1] = append(whole[0], s), append(whole[1], other)
+		}
+	}
+	for side, state := range []*timeline.State{d.from, d.to} {
+		err := d.read(ctx, state, whole[side], l.All, func(b *ops.Batch) error {
+			b = b.Only(l.All, sideMarks[side])
 			if err := b.EncodeKeys(); err != nil {
 				return err
 			}
-			kept, err := b.Keep(func(row int) bool { return d.owned(b, row) })
-			if err != nil {
-				return err
-			}
-			return sorter.Add(ctx, kept, nil)
-		}
-		if err := d.read(ctx, side.state, whole, l.All, add); err != nil {
+			return add(b)
+		})
+		if err != nil {
 			return err
 		}
-		if err := d.readTouched(ctx, related, add); err != nil {
-			return err
-		}
+	}
+	if err := t.eachUnmatched(ctx, l, pairs, add); err != nil {
+		return err
 	}
 	return t.drain(ctx, sorter, l, l.All, func(b *ops.Batch) error { return d.emit(differences(b), visit) })
 }
 
 func sameSlice(a, b filegroup.Slice) bool { return len(a.Logs) == len(b.Logs) && a.Extends(b) }
-
-// relatedSlice is a slice that differs from its counterpart only in logs, as
-// after a restore that undoes a recent write. Only the keys in those can differ.
-type relatedSlice struct {
-	filegroup.Slice
-	unshared []filegroup.LogSpan
-}
-
-// unsharedLogs returns what follows the common start of two lists, each log once.
-func unsharedLogs(a, b []filegroup.LogSpan) []filegroup.LogSpan {
-	for len(a) > 0 && len(b) > 0 && a[0].File.Path == b[0].File.Path {
-		a, b = a[1:], b[1:]
-	}
-	all := slices.Concat(a, b)
-	slices.SortFunc(all, func(x, y filegroup.LogSpan) int { return strings.Compare(x.File.Path, y.File.Path) })
-	return slices.CompactFunc(all, func(x, y filegroup.LogSpan) bool { return x.File.Path == y.File.Path })
-}
-
-// readTouched passes visit, one batch at a time, the rows that slices have for
-// the keys in their unshared logs.
-func (d *differ) readTouched(ctx context.Context, some []relatedSlice, visit func(*ops.Batch) error) error {
-	t, l := d.table, d.layout
-	// A log of deletes is narrow, and the rows that it names need not be.
-	mostKeys := int(max(t.budget.WindowBytes()/max(t.sortOptions().StoredBytes, 256), 1))
-	var turn sync.Mutex
-	tasks := min(len(some), 2*t.readers())
-	return parallel.Each(ctx, t.readers(), tasks, func(ctx context.Context, i int) error {
-		logs, rows := t.newReader(l, nil), t.newReader(l, l.All)
-		defer logs.Close()
-		defer rows.Close()
-		pass := func(s filegroup.Slice, probes keys.List) error {
-			b, err := rows.Lookup(ctx, s, probes)
-			if err == nil {
-				b, err = liveRows(b)
-			}
-			if err != nil || b.Len == 0 {
-				return err
-			}
-			turn.Lock()
-			defer turn.Unlock()
-			return visit(b)
-		}
-		for _, s := range some[i*len(some)/tasks : (i+1)*len(some)/tasks] {
-			err := logs.Operations(ctx, s.unshared, func(window *ops.Sequence) (err error) {
-				touched, _ := window.Distinct()
-				for from := 0; err == nil && from < touched.Len(); from += mostKeys {
-					err = pass(s.Slice, touched.Slice(from, min(from+mostKeys, touched.Len())))
-				}
-				return err
-			})
-			if err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-}
 
 // hasNewFields reports whether there is a field, at any depth, that others lacks.
 func hasNewFields(fields, others []arrow.Field) bool {
@@ -175,10 +118,22 @@ func differences(b *ops.Batch) changed {
 			is = -1
 		case was == is:
 			was = -1
-		case !slices.ContainsFunc(b.Columns, func(c arrow.Array) bool { return c != nil && !columns.Equal(c, int(was), c, int(is)) }):
+		case equalRows(b, int(was), b, int(is)):
 			continue
+		case !b.Op(int(was)).Is(ops.Moved):
+			was, is = is, was
 		}
 		c.was, c.is = append(c.was, was), append(c.is, is)
 	}
 	return c
+}
+
+// equalRows may miss an equality if only one of the batches has some column.
+func equalRows(a *ops.Batch, i int, b *ops.Batch, j int) bool {
+	for at, x := range a.Columns {
+		if y := b.Columns[at]; (x == nil) != (y == nil) || x != nil && !columns.Equal(x, i, y, j) {
+			return false
+		}
+	}
+	return true
 }

@@ -2,6 +2,9 @@ package table_test
 
 import (
 	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -56,5 +59,38 @@ func TestChangesOverARestoreReadOnlyThePagesOfUndoneKeys(t *testing.T) {
 	}
 	if stored := good.Info().BaseBytes; read.Load() > stored/2 {
 		t.Errorf("read %d bytes of a table of %d", read.Load(), stored)
+	}
+}
+
+func TestChangesOverARestoreOfCompactedGroupsSpillNoEqualRows(t *testing.T) {
+	ctx, opts := t.Context(), manual
+	store := storagetest.NewMemory()
+	tbl := receiptTable(t, store, opts)
+	succeed(t, errorOf(tbl.Upsert(ctx, table.Structs(receipts(0, 60_000)), nil)))
+	good := newest(t, tbl).Number()
+	// The deletes shift the later windows against the earlier ones.
+	succeed(t, errorOf(tbl.Delete(ctx, table.Structs(receipts(100, 200)), nil)))
+	want := []string{"delete | 60000\n"}
+	bad := receipts(60_000, 60_001)
+	for id := range 60_000 {
+		if id%997 == 0 {
+			bad = append(bad, receipt{ID: int64(id), Total: "0", Tip: "0"})
+		}
+		if id%997 == 0 || id >= 100 && id < 200 {
+			want = append(want, fmt.Sprintf("upsert | %d\n", id))
+		}
+	}
+	succeed(t, errorOf(tbl.Upsert(ctx, table.Structs(bad), nil)))
+	compacted, err := tbl.Compact(ctx, nil)
+	succeed(t, err)
+	succeed(t, errorOf(tbl.Restore(ctx, good)))
+
+	opts.Budget, opts.SpillDir = table.NewBudget(1<<20), filepath.Join(t.TempDir(), "missing")
+	small, err := table.Open(ctx, "receipts", table.OnStore(opts, store, nil))
+	succeed(t, err)
+	defer small.Close(ctx)
+	got, err := sortedText(newest(t, small).Changes(ctx, &table.ChangeOptions{After: compacted.Number, Columns: []string{}}))
+	if slices.Sort(want); err != nil || got != strings.Join(want, "") {
+		t.Errorf("the changes are %s: %v", got, err)
 	}
 }
