@@ -79,6 +79,7 @@ func (a *app) command(use, short string, do action) *cobra.Command {
 func (a *app) tableOptions(maintenance table.Maintenance) *table.Options {
 	if a.options.Budget == nil {
 		limitHeap(a.memory)
+		a.files.Memory = a.memory
 		a.options.Budget, a.options.SpillDir = table.NewBudget(a.memory), a.files.SpillDir
 		if a.verbose {
 			a.options.Logger = slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{Level: slog.LevelDebug}))

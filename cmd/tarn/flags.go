@@ -56,7 +56,7 @@ func (w conditions) filter() table.Filter {
 }
 
 func (a *app) outputFlags(flags *pflag.FlagSet) *output.Target {
-	target := &output.Target{Stdout: a.stdout, IsTerminal: a.onTerminal}
+	target := &output.Target{Stdout: a.stdout, IsTerminal: a.onTerminal, Memory: &a.memory}
 	flags.StringVar(&target.Format, "format", "", "`FORMAT`: table, jsonl, parquet or arrow (default: by the file's extension; table on a terminal; else jsonl)")
 	flags.StringVarP(&target.Path, "output", "o", "", "write to `FILE`, which appears only when it is complete")
 	return target

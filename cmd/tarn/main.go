@@ -30,14 +30,21 @@ const (
 // limitHeap is set only in a process of the command's own.
 var limitHeap = func(budget int64) {}
 
+// heapLimit aims to keep the process within one and a half budgets. Left alone, the
+// collector lets the heap grow to twice what is live.
+func heapLimit(budget int64) int64 {
+	// 40 MiB or more of the program's own code are resident too, and the limit is soft.
+	const besides, least = 64 << 20, 128 << 20
+	return max(min(budget+budget/5, budget+budget/2-besides), least)
+}
+
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal kills
 	// A closed pipe must come as an error, so that temporary files are removed.
 	signal.Ignore(syscall.SIGPIPE)
 	if os.Getenv("GOMEMLIMIT") == "" {
-		// Left alone, the collector lets the heap grow to twice what is live.
-		limitHeap = func(budget int64) { debug.SetMemoryLimit(max(budget+budget/5, 128<<20)) }
+		limitHeap = func(budget int64) { debug.SetMemoryLimit(heapLimit(budget)) }
 	}
 	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 }

@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	batchRows  = 64 << 10
-	batchBytes = 8 << 20
+	batchRows      = 64 << 10
+	mostBatchBytes = 8 << 20
 	// maxMessage bounds what a damaged length in an Arrow stream can allocate.
 	maxMessage = 2 << 30
 )
@@ -84,6 +84,10 @@ func (in *file) openParquet(ctx context.Context) (columnar, error) {
 		return columnar{}, err
 	}
 	columns, schema, err := reader.GetFieldReaders(ctx, leaves, groups)
+	batchBytes := int64(mostBatchBytes)
+	if in.files.Memory > 0 {
+		batchBytes = min(batchBytes, in.files.Memory/64)
+	}
 	// Encoded sizes say little of dictionary columns, so the first batch is small
 	// and each sizes the next.
 	done, rows := int64(0), min(max(batchBytes/max(rowBytes, 1), 1), 256)

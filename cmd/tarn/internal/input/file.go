@@ -37,6 +37,8 @@ type Files struct {
 	// SpillDir takes the copy of a pipe that must be read twice or from its end.
 	// If it is empty, the system's temporary folder does.
 	SpillDir string
+	// Memory, if set, is the budget that the batches read ahead must be a small part of.
+	Memory int64
 
 	done atomic.Int64
 }

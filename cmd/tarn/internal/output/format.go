@@ -43,6 +43,8 @@ type Target struct {
 	Path       string
 	Stdout     io.Writer
 	IsTerminal bool
+	// Memory, if set, points to the budget that a Parquet row group must fit well within.
+	Memory *int64
 }
 
 // Resolve checks the target and fills in its defaults.
@@ -106,7 +108,7 @@ func (t *Target) encode(sink io.Writer, schema *arrow.Schema, produce func(emit 
 	case t.Format == JSONL:
 		e = lineEncoder{jsonl.NewWriter(sink)}
 	case t.Format == Parquet:
-		e, err = newParquetEncoder(buffer, schema)
+		e, err = newParquetEncoder(buffer, schema, t.groupBytes())
 	case t.Path == "" || filepath.Ext(t.Path) == ".arrows":
 		e = ipc.NewWriter(buffer, ipc.WithSchema(schema))
 	default:
@@ -124,6 +126,13 @@ func (t *Target) encode(sink io.Writer, schema *arrow.Schema, produce func(emit 
 	return buffer.Flush()
 }
 
+func (t *Target) groupBytes() uint64 {
+	if t.Memory == nil {
+		return rowGroupBytes
+	}
+	return uint64(min(max(*t.Memory/8, 1), rowGroupBytes))
+}
+
 type lineEncoder struct{ *jsonl.Writer }
 
 func (lineEncoder) Close() error { return nil }
@@ -131,17 +140,17 @@ func (lineEncoder) Close() error { return nil }
 // parquetEncoder gathers batches into row groups of a bounded size.
 type parquetEncoder struct {
 	*pqarrow.FileWriter
-	pending uint64
+	pending, most uint64
 }
 
-func newParquetEncoder(sink io.Writer, schema *arrow.Schema) (encoder, error) {
+func newParquetEncoder(sink io.Writer, schema *arrow.Schema, groupBytes uint64) (encoder, error) {
 	options := []parquet.WriterProperty{parquet.WithCompression(compress.Codecs.Snappy), parquet.WithMaxRowGroupLength(rowGroupRows)}
 	writer, err := pqarrow.NewFileWriter(schema, sink, parquet.NewWriterProperties(options...), pqarrow.DefaultWriterProps())
-	return &parquetEncoder{FileWriter: writer}, err
+	return &parquetEncoder{FileWriter: writer, most: groupBytes}, err
 }
 
 func (p *parquetEncoder) Write(batch arrow.RecordBatch) error {
-	if p.pending >= rowGroupBytes {
+	if p.pending >= p.most {
 		if err := p.NewBufferedRowGroupChecked(); err != nil {
 			return err
 		}

@@ -1,6 +1,7 @@
 package output
 
 import (
+	"bytes"
 	"errors"
 	"os"
 	"path/filepath"
@@ -8,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/rivo/uniseg"
 
 	"github.com/tarn-table/tarn/cmd/tarn/internal/jsonl"
@@ -61,6 +63,23 @@ func TestWidthsAgreeWithTheLibraryUpToTheWidestColumn(t *testing.T) {
 					t.Errorf("%q is %d wide, want %d", a+b+c, got, want)
 				}
 			}
+		}
+	}
+}
+
+func TestParquetRowGroupsFollowTheBudget(t *testing.T) {
+	lines := strings.Repeat(`{"city":"`+strings.Repeat("x", 1000)+`","n":1}`+"\n", 3000)
+	for memory, several := range map[int64]bool{1 << 30: false, 4 << 20: true} {
+		var out bytes.Buffer
+		if err := write(Target{Format: Parquet, Stdout: &out, Memory: &memory}, lines); err != nil {
+			t.Fatal(err)
+		}
+		r, err := file.NewParquetReader(bytes.NewReader(out.Bytes()))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if r.NumRows() != 3000 || r.NumRowGroups() > 1 != several {
+			t.Errorf("a budget of %d gave %d rows in %d groups", memory, r.NumRows(), r.NumRowGroups())
 		}
 	}
 }
