@@ -7,11 +7,13 @@ import (
 	"encoding/json"
 	"slices"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/tarn-table/tarn/internal/columns"
 	"github.com/tarn-table/tarn/internal/keys"
 	"github.com/tarn-table/tarn/internal/ops"
 	"github.com/tarn-table/tarn/internal/parquetio"
@@ -84,16 +86,21 @@ func (w *Writer) Span(group timeline.GroupID, rows, added int64) {
 // Spans returns what Span was told.
 func (w *Writer) Spans() timeline.Spans { return w.spans }
 
-// WriteSelection copies rows and writes them.
+// WriteSelection writes rows, and keeps none of their sources.
 func (w *Writer) WriteSelection(ctx context.Context, s *ops.Selection) error {
 	if len(s.Picks) == 0 {
 		return nil
 	}
-	most := int(min(w.out.WindowBytes/s.RowBytes()+1, maxWindowRows))
+	rowBytes := s.RowBytes()
+	most := int(min(w.out.WindowBytes/rowBytes+1, maxWindowRows))
 	pieces := (len(s.Picks) + most - 1) / most
 	for i := range pieces {
-		b, err := s.Gather(ctx, w.out.Workers, w.columns, i*len(s.Picks)/pieces, (i+1)*len(s.Picks)/pieces)
-		if err == nil {
+		from, to := i*len(s.Picks)/pieces, (i+1)*len(s.Picks)/pieces
+		var err error
+		var b *ops.Batch
+		if w.fills(to-from, int64(to-from)*rowBytes) {
+			err = w.flush(ctx, s.Part(from, to))
+		} else if b, err = s.Gather(ctx, w.out.Workers, w.columns, from, to); err == nil {
 			err = w.Write(ctx, b)
 		}
 		if err != nil {
@@ -108,23 +115,19 @@ func (w *Writer) Write(ctx context.Context, b *ops.Batch) error {
 	if b.Len == 0 {
 		return nil
 	}
-	for row := 0; w.withOps && row < b.Len; row++ {
-		op := b.Op(row)
-		if op.Is(ops.Placed) {
-			w.file.Placed++
-		}
-		if op.Kind() == ops.Delete {
-			w.file.Deletes++
-		}
-	}
 	w.pending, w.pendingRows, w.pendingBytes = append(w.pending, b), w.pendingRows+b.Len, w.pendingBytes+b.Size()
-	if w.pendingBytes < w.out.WindowBytes/2 && w.pendingRows < maxWindowRows/2 && len(w.pending) < 1024 {
+	if !w.fills(0, 0) && len(w.pending) < 1024 {
 		return nil
 	}
-	return w.flush(ctx)
+	return w.flush(ctx, nil)
 }
 
-func (w *Writer) start(ctx context.Context) (err error) {
+// fills reports whether so much more makes the pending rows a row group.
+func (w *Writer) fills(rows int, bytes int64) bool {
+	return w.pendingBytes+bytes >= w.out.WindowBytes/2 || w.pendingRows+rows >= maxWindowRows/2
+}
+
+func (w *Writer) start(ctx context.Context, small bool) (err error) {
 	if w.sink != nil {
 		return nil
 	}
@@ -139,42 +142,77 @@ func (w *Writer) start(ctx context.Context) (err error) {
 	if w.sink, err = w.out.Files.store.Create(ctx, w.file.Path); err != nil {
 		return err
 	}
-	const fewRows = 1024
 	workers := w.out.Workers
-	if w.pendingRows < fewRows && w.pendingBytes < w.out.WindowBytes/2 {
+	if small {
 		workers = 1
 	}
 	w.encoder, err = parquetio.NewWriter(w.sink, arrow.NewSchema(fields, nil), parquetio.WriterOptions{Workers: workers})
 	return err
 }
 
-// flush writes the pending rows as a row group.
-func (w *Writer) flush(ctx context.Context) error {
-	if err := w.start(ctx); err != nil || w.pendingRows == 0 {
+// flush writes the pending rows, and then those of last if it is set, as a row
+// group. Each column of last is copied just before it is encoded.
+func (w *Writer) flush(ctx context.Context, last *ops.Part) error {
+	const fewRows = 1024
+	rows := w.pendingRows
+	if last != nil {
+		rows += last.Len()
+	}
+	if err := w.start(ctx, last == nil && rows < fewRows && !w.fills(0, 0)); err != nil || rows == 0 {
 		return err
 	}
-	if err := w.notePageKeys(); err != nil {
+	if err := w.notePageKeys(last); err != nil {
 		return err
 	}
-	err := w.encoder.WriteRowGroup(ctx, w.pendingRows, func(i int) ([]arrow.Array, error) {
-		pieces := make([]arrow.Array, len(w.pending))
-		for j, b := range w.pending {
-			if i < len(w.columns) {
-				pieces[j] = b.Column(w.columns[i])
-			} else {
-				pieces[j] = b.OpColumn()
-			}
+	var copied atomic.Int64
+	err := w.encoder.WriteRowGroup(ctx, rows, func(i int, scratch *columns.Scratch) (pieces []arrow.Array, _ error) {
+		if i == len(w.columns) {
+			return w.headers(last), nil
 		}
-		return pieces, nil
+		at := w.columns[i]
+		for _, b := range w.pending {
+			pieces = append(pieces, b.Column(at))
+		}
+		if last == nil {
+			return pieces, nil
+		}
+		column, err := last.Column(at, scratch)
+		if copied.Add(columns.Size(column)); column == nil {
+			column = columns.Nulls(w.out.Layout.Schema.Field(at).Type, last.Len())
+		}
+		return append(pieces, column), err
 	})
-	w.file.Bytes += w.pendingBytes
+	w.file.Bytes += w.pendingBytes + copied.Load()
 	w.pending, w.pendingRows, w.pendingBytes = nil, 0, 0
 	return err
 }
 
-// notePageKeys records the first key of each pending page.
-func (w *Writer) notePageKeys() error {
-	s := ops.Selection{Layout: w.out.Layout, Sources: w.pending, Op: ops.Row}
+// headers returns the pieces of the column of operations, and counts their kinds.
+func (w *Writer) headers(last *ops.Part) (pieces []arrow.Array) {
+	batches := slices.Clip(w.pending)
+	if last != nil {
+		b := &ops.Batch{Len: last.Len()}
+		b.Ops, b.Uniform = last.Headers()
+		batches = append(batches, b)
+	}
+	for _, b := range batches {
+		for row := range b.Len {
+			op := b.Op(row)
+			if op.Is(ops.Placed) {
+				w.file.Placed++
+			}
+			if op.Kind() == ops.Delete {
+				w.file.Deletes++
+			}
+		}
+		pieces = append(pieces, b.OpColumn())
+	}
+	return pieces
+}
+
+// notePageKeys records the first key of each page of the next row group.
+func (w *Writer) notePageKeys(last *ops.Part) error {
+	s := &ops.Selection{Layout: w.out.Layout, Sources: w.pending, Op: ops.Row}
 	row := 0
 	for i, b := range w.pending {
 		for ; row < b.Len; row += parquetio.PageRows {
@@ -182,15 +220,21 @@ func (w *Writer) notePageKeys() error {
 		}
 		row -= b.Len
 	}
-	b, err := s.Batch(s.Layout.Identity)
-	if err == nil {
-		err = b.EncodeKeys()
+	firsts := []*ops.Selection{s}
+	if last != nil {
+		firsts = append(firsts, last.Every(row, parquetio.PageRows))
 	}
-	if err != nil {
-		return err
-	}
-	for i := range b.Len {
-		w.pageKeys = append(binary.AppendUvarint(w.pageKeys, uint64(len(b.Keys.At(i)))), b.Keys.At(i)...)
+	for _, s := range firsts {
+		b, err := s.Batch(s.Layout.Identity)
+		if err == nil {
+			err = b.EncodeKeys()
+		}
+		if err != nil {
+			return err
+		}
+		for i := range b.Len {
+			w.pageKeys = append(binary.AppendUvarint(w.pageKeys, uint64(len(b.Keys.At(i)))), b.Keys.At(i)...)
+		}
 	}
 	return nil
 }
@@ -202,7 +246,7 @@ func (w *Writer) Close(ctx context.Context) (*timeline.File, error) {
 	if w.sink == nil && w.pendingRows == 0 && !deletes {
 		return nil, nil
 	}
-	if err := w.flush(ctx); err != nil {
+	if err := w.flush(ctx, nil); err != nil {
 		return nil, err
 	}
 	spans, err := json.Marshal(w.spans)

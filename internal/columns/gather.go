@@ -89,7 +89,13 @@ func (p *Plan) gatherValidity(slots []view) (bits []byte, nulls int) {
 
 func (p *Plan) gatherFixed(slots []view, width int) []byte {
 	sources := mapSlots(slots, func(v view) []byte { return v.fixed(width) })
-	out := make([]byte, p.length*width)
+	out := take[byte](p.scratch, p.length*width)
+	for i, source := range sources {
+		if source == nil && p.reach[i] > 0 {
+			clear(out) // what is under a null is not written below
+			break
+		}
+	}
 	p.warm(sources, len(out))
 	switch {
 	case p.picks == nil:

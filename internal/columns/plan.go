@@ -32,6 +32,8 @@ type Plan struct {
 	// none is. It lets one check for each source stand for all picks.
 	reach []int
 	err   error
+	// scratch is set only in the copy that one gather works on.
+	scratch *Scratch
 }
 
 // NewPlan analyses picks, which must not change while the plan is in use.
@@ -89,6 +91,11 @@ func (p *Plan) extendReach(first Pick, length int) {
 // Gather builds one array from the picked rows of sources, which have type t.
 // A nil source gives nulls. A result past 2 GiB is an error.
 func (p *Plan) Gather(t arrow.DataType, sources []arrow.Array) (arrow.Array, error) {
+	return p.GatherInto(nil, t, sources)
+}
+
+// GatherInto is Gather with a result that lives in a Scratch.
+func (p *Plan) GatherInto(scratch *Scratch, t arrow.DataType, sources []arrow.Array) (arrow.Array, error) {
 	if p.err != nil {
 		return nil, p.err
 	}
@@ -106,7 +113,9 @@ func (p *Plan) Gather(t arrow.DataType, sources []arrow.Array) (arrow.Array, err
 		}
 		slots[i+1] = viewOf(source)
 	}
-	data, err := p.gather(t, slots)
+	own := *p
+	own.scratch = scratch
+	data, err := own.gather(t, slots)
 	if err != nil {
 		return nil, err
 	}

@@ -15,13 +15,14 @@ func (p *Plan) gatherOffsets(slots []view) (offsets, starts []int32, err error) 
 		}
 		return v.offsets()
 	})
-	offsets = make([]int32, p.length+1)
+	offsets = take[int32](p.scratch, p.length+1)
+	offsets[0] = 0
 	var total int64
 	if p.picks == nil {
 		starts = make([]int32, len(p.runs))
 		total = shiftOffsets(offsets[1:], starts, sources, p.runs)
 	} else {
-		starts = make([]int32, p.length)
+		starts = take[int32](p.scratch, p.length)
 		p.warm(mapSlots(slots, func(v view) []byte { return arrow.GetBytes(v.offsets()) }), 4*p.length)
 		total = pickOffsets(offsets[1:], starts, sources, p.picks)
 	}
@@ -64,12 +65,12 @@ func addTo(out, in []int32, shift int32) {
 func pickOffsets(ends, starts []int32, sources [][]int32, picks []Pick) (total int64) {
 	ends, starts = ends[:len(picks)], starts[:len(picks)]
 	for i, pick := range picks {
+		var start int32
 		if source := sources[pick.Source+1]; source != nil {
-			start := source[pick.Row]
-			starts[i] = start
+			start = source[pick.Row]
 			total += int64(source[int(pick.Row)+1] - start)
 		}
-		ends[i] = int32(total)
+		starts[i], ends[i] = start, int32(total)
 	}
 	return total
 }
@@ -80,7 +81,7 @@ func (p *Plan) gatherBytes(slots []view) (offsets []int32, out []byte, err error
 		return nil, nil, err
 	}
 	sources := mapSlots(slots, func(v view) []byte { return v.buffer(2) })
-	out = make([]byte, offsets[p.length])
+	out = take[byte](p.scratch, int(offsets[p.length]))
 	p.warm(mapSlots(slots, view.bytes), len(out))
 	// A block somewhat above the mean length holds most values.
 	switch mean := len(out) / max(p.length, 1); {
@@ -125,7 +126,7 @@ func (p *Plan) gatherLists(t arrow.DataType, slots []view) ([]int32, arrow.Array
 	if err != nil {
 		return nil, nil, err
 	}
-	inner := &Plan{length: int(offsets[p.length]), runs: make([]run, 0, len(starts)), reach: make([]int, len(slots))}
+	inner := &Plan{length: int(offsets[p.length]), runs: make([]run, 0, len(starts)), reach: make([]int, len(slots)), scratch: p.scratch}
 	row := int32(0)
 	for i, start := range starts {
 		var r run

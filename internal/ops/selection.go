@@ -100,67 +100,115 @@ func (s *Selection) Batch(positions []int) (*Batch, error) {
 
 // Gather copies the given columns of the rows from from up to to.
 func (s *Selection) Gather(ctx context.Context, workers int, positions []int, from, to int) (*Batch, error) {
-	out := NewBatch(s.Layout, to-from, s.Op)
-	picks := s.Picks[from:to]
-	shared := columns.NewPlan(picks)
+	out, part := NewBatch(s.Layout, to-from, nil), s.Part(from, to)
 	const fewRows = 1024
-	if len(picks) < fewRows {
+	if out.Len < fewRows {
 		workers = 1
 	}
 	return out, parallel.Each(ctx, workers, len(positions)+1, func(_ context.Context, i int) (err error) {
 		if i == len(positions) {
-			if s.Op == nil {
-				out.Ops, out.Uniform = s.headers(from, to)
-			}
-			return nil
-		}
-		at := positions[i]
-		sources, present := make([]arrow.Array, len(s.Sources)), false
-		for j, source := range s.Sources {
-			sources[j] = source.Columns[at]
-			present = present || sources[j] != nil
-		}
-		if present {
-			out.Columns[at], err = s.plan(shared, at, from, to).Gather(s.Layout.Schema.Field(at).Type, sources)
+			out.Ops, out.Uniform = part.Headers()
+		} else {
+			out.Columns[positions[i]], err = part.Column(positions[i], nil)
 		}
 		return err
 	})
 }
 
-func (s *Selection) plan(shared *columns.Plan, column, from, to int) *columns.Plan {
-	if s.Patches == nil {
-		return shared
+// Part is some rows of a Selection, whose columns can be copied one at a time,
+// from many goroutines.
+type Part struct {
+	*Selection
+	from, to int
+	shared   *columns.Plan
+}
+
+// Part returns the rows from from up to to.
+func (s *Selection) Part(from, to int) *Part {
+	return &Part{s, from, to, columns.NewPlan(s.Picks[from:to])}
+}
+
+// Len returns the number of rows.
+func (p *Part) Len() int { return p.to - p.from }
+
+// Every selects the rows first, first+step and so on, without their headers.
+func (p *Part) Every(first, step int) *Selection {
+	s := &Selection{Layout: p.Layout, Sources: p.Sources, Op: Row}
+	for row := p.from + first; row < p.to; row += step {
+		s.Picks = append(s.Picks, p.Picks[row])
+		for column, patches := range p.Patches {
+			if i := firstPatch(patches, row); i < len(patches) && int(patches[i].At) == row {
+				s.Patch(column, patches[i].From)
+			}
+		}
 	}
-	patches := s.Patches[column]
-	first := func(row int) int {
-		return sort.Search(len(patches), func(i int) bool { return int(patches[i].At) >= row })
+	return s
+}
+
+// firstPatch returns the first patch of a row or of a later one.
+func firstPatch(patches []Patch, row int) int {
+	return sort.Search(len(patches), func(i int) bool { return int(patches[i].At) >= row })
+}
+
+// Column copies a column, and returns nil if no source has it.
+func (p *Part) Column(at int, scratch *columns.Scratch) (arrow.Array, error) {
+	sources, present := make([]arrow.Array, len(p.Sources)), false
+	for i, source := range p.Sources {
+		sources[i] = source.Columns[at]
+		present = present || sources[i] != nil
 	}
-	if patches = patches[first(from):first(to)]; len(patches) == 0 {
-		return shared
+	if !present {
+		return nil, nil
 	}
-	picks := slices.Clone(s.Picks[from:to])
+	return p.plan(at).GatherInto(scratch, p.Layout.Schema.Field(at).Type, sources)
+}
+
+func (p *Part) plan(column int) *columns.Plan {
+	if p.Patches == nil {
+		return p.shared
+	}
+	patches := p.Patches[column]
+	if patches = patches[firstPatch(patches, p.from):firstPatch(patches, p.to)]; len(patches) == 0 {
+		return p.shared
+	}
+	picks := slices.Clone(p.Picks[p.from:p.to])
 	for _, patch := range patches {
-		picks[int(patch.At)-from] = patch.From
+		picks[int(patch.At)-p.from] = patch.From
 	}
 	return columns.NewPlan(picks)
 }
 
-func (s *Selection) headers(from, to int) (keys.List, Op) {
-	if from == to {
+// Headers returns each row's header, or else the one that all have.
+func (p *Part) Headers() (keys.List, Op) {
+	switch {
+	case p.Op != nil:
+		return keys.List{}, p.Op
+	case p.Len() == 0:
 		return keys.List{}, Row
 	}
-	first := s.Sources[0].Uniform
-	if s.Flags == nil && first != nil && !slices.ContainsFunc(s.Sources, func(b *Batch) bool { return !bytes.Equal(b.Uniform, first) }) {
+	picks := p.Picks[p.from:p.to]
+	first := p.OpOf(picks[0])
+	uniform := !slices.ContainsFunc(p.Sources, func(b *Batch) bool { return b.Len > 0 && !bytes.Equal(b.Uniform, first) })
+	if uniform && p.Flags == nil {
 		return keys.List{}, first
 	}
-	list := keys.List{Offsets: make([]int32, 1, to-from+1), Data: make([]byte, 0, (to-from)*len(s.OpOf(s.Picks[from])))}
-	for i := from; i < to; i++ {
-		op, flags := s.OpOf(s.Picks[i]), byte(0)
-		if s.Flags != nil {
-			flags = s.Flags[i]
+	list := keys.List{Offsets: make([]int32, len(picks)+1)}
+	if uniform {
+		list.Data = bytes.Repeat(first, len(picks))
+		for i := range list.Offsets {
+			list.Offsets[i] = int32(i * len(first))
 		}
-		list.Append(op)
-		list.Data[len(list.Data)-len(op)] |= flags
+	} else {
+		list.Data = make([]byte, 0, len(picks)*len(first))
+		for i, pick := range picks {
+			list.Data = append(list.Data, p.OpOf(pick)...)
+			list.Offsets[i+1] = int32(len(list.Data))
+		}
+	}
+	if p.Flags != nil {
+		for i, flags := range p.Flags[p.from:p.to] {
+			list.Data[list.Offsets[i]] |= flags
+		}
 	}
 	return list, nil
 }

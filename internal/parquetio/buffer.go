@@ -3,8 +3,9 @@ package parquetio
 import (
 	"encoding/binary"
 	"slices"
-	"strings"
 	"unsafe"
+
+	"github.com/tarn-table/tarn/internal/columns"
 )
 
 // slack is the spare capacity that lets kernels move whole blocks at the end of
@@ -47,17 +48,8 @@ func extend[T any](s *[]T, n int) []T {
 	return (*s)[at:]
 }
 
-// allocate returns an empty buffer with room for n bytes and slack. A large one
-// is not zeroed, which Go offers only through strings.Builder.
-func allocate(n int) []byte {
-	if n < 4096 {
-		return make([]byte, 0, (n+slack+7)&^7)
-	}
-	var b strings.Builder
-	b.Grow(n + slack)
-	b.WriteByte(0)
-	return unsafe.Slice(unsafe.StringData(b.String()), b.Cap())[:0]
-}
+// allocate returns an empty buffer with room for n bytes and slack.
+func allocate(n int) []byte { return columns.Allocate(n + slack)[:0] }
 
 func fill[T any](s []T, v T) {
 	if len(s) == 0 {

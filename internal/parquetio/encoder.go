@@ -7,6 +7,8 @@ import (
 	"sync"
 
 	"github.com/parquet-go/parquet-go/format"
+
+	"github.com/tarn-table/tarn/internal/columns"
 )
 
 const (
@@ -51,6 +53,7 @@ type encoder struct {
 	chunk    *chunk
 	first    *chunk // the leaf's chunk in the first row group, unless this is it
 	encoding format.Encoding
+	scratch  columns.Scratch
 
 	onTrial      bool
 	held         []heldPage
@@ -71,7 +74,7 @@ type heldPage struct{ entries, raw, snappy int }
 func (e *encoder) release() {
 	clear(e.pieces)
 	e.leaf, e.chunk, e.first, e.values = nil, nil, nil, values{}
-	if cap(e.body)+cap(e.data) <= maxPooled {
+	if cap(e.body)+cap(e.data)+e.scratch.Size() <= maxPooled {
 		encoders.Put(e)
 	}
 }

@@ -73,7 +73,7 @@ func writeBatch(batch arrow.RecordBatch, groupRows, pieceRows, workers int) *tes
 	w := must(NewWriter(&out, batch.Schema(), WriterOptions{Workers: workers}))
 	for from, rows := 0, int(batch.NumRows()); from < rows; from += groupRows {
 		to := min(from+groupRows, rows)
-		must(0, w.WriteRowGroup(context.Background(), to-from, func(i int) (pieces []arrow.Array, err error) {
+		must(0, w.WriteRowGroup(context.Background(), to-from, func(i int, _ *columns.Scratch) (pieces []arrow.Array, err error) {
 			for at := from; at < to; at += pieceRows {
 				pieces = append(pieces, columns.Slice(batch.Column(i), at, min(at+pieceRows, to)))
 			}

@@ -16,6 +16,7 @@ import (
 	arrowcompress "github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 
+	"github.com/tarn-table/tarn/internal/columns"
 	"github.com/tarn-table/tarn/internal/columns/columnstest"
 	"github.com/tarn-table/tarn/internal/storage"
 )
@@ -109,7 +110,7 @@ func BenchmarkWrite(b *testing.B) {
 			for b.Loop() {
 				w := must(NewWriter(io.Discard, c.batch.Schema(), WriterOptions{}))
 				for _, g := range groups {
-					must(0, w.WriteRowGroup(b.Context(), int(g.NumRows()), func(i int) ([]arrow.Array, error) { return g.Columns()[i : i+1], nil }))
+					must(0, w.WriteRowGroup(b.Context(), int(g.NumRows()), func(i int, _ *columns.Scratch) ([]arrow.Array, error) { return g.Columns()[i : i+1], nil }))
 				}
 				s = must(w.Close(nil))
 			}

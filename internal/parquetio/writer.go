@@ -16,6 +16,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/parquet-go/parquet-go/format"
 
+	"github.com/tarn-table/tarn/internal/columns"
 	"github.com/tarn-table/tarn/internal/failure"
 	"github.com/tarn-table/tarn/internal/keys"
 	"github.com/tarn-table/tarn/internal/parallel"
@@ -85,10 +86,12 @@ func NewWriter(out io.Writer, schema *arrow.Schema, opts WriterOptions) (*Writer
 	return w, w.write([]byte(magic))
 }
 
-// WriteRowGroup adds a row group, unless rows is 0. column(i) gives top-level
-// column i as pieces that total rows. It is called once for each column, on the
-// workers' goroutines, and its pieces are not kept.
-func (w *Writer) WriteRowGroup(ctx context.Context, rows int, column func(i int) ([]arrow.Array, error)) error {
+// Column gives top-level column i of a row group in pieces, which may lie in
+// scratch. It is called once for each column, on the workers' goroutines.
+type Column func(i int, scratch *columns.Scratch) ([]arrow.Array, error)
+
+// WriteRowGroup adds a row group, unless rows is 0.
+func (w *Writer) WriteRowGroup(ctx context.Context, rows int, column Column) error {
 	if w.err != nil || rows == 0 {
 		return w.err
 	}
@@ -96,11 +99,7 @@ func (w *Writer) WriteRowGroup(ctx context.Context, rows int, column func(i int)
 	encoded, next := make([]bool, len(w.columns)), 0
 	var writeErr error
 	w.err = parallel.Each(ctx, w.workers, len(w.columns), func(_ context.Context, i int) error {
-		pieces, err := column(i)
-		if err == nil {
-			err = w.encodeColumn(w.columns[i], rows, pieces, chunks)
-		}
-		if err != nil {
+		if err := w.encodeColumn(i, rows, column, chunks); err != nil {
 			return err
 		}
 		w.mutex.Lock()
@@ -114,9 +113,14 @@ func (w *Writer) WriteRowGroup(ctx context.Context, rows int, column func(i int)
 	return w.err
 }
 
-func (w *Writer) encodeColumn(n *node, rows int, pieces []arrow.Array, chunks []chunk) error {
-	e := encoders.Get().(*encoder)
+func (w *Writer) encodeColumn(at, rows int, column Column, chunks []chunk) error {
+	n, e := w.columns[at], encoders.Get().(*encoder)
 	defer e.release()
+	e.scratch.Reset()
+	pieces, err := column(at, &e.scratch)
+	if err != nil {
+		return err
+	}
 	e.pieces, e.starts, e.firstRow = e.pieces[:0], append(e.starts[:0], 0), w.rows
 	for _, piece := range pieces {
 		if piece == nil || piece.Len() == 0 {

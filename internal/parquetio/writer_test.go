@@ -13,6 +13,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"github.com/tarn-table/tarn/internal/columns"
 	"github.com/tarn-table/tarn/internal/failure"
 )
 
@@ -52,7 +53,7 @@ func TestBadColumnsAreRefused(t *testing.T) {
 		{"wide decimal", money, numbers(money, 3, func(int) decimal128.Num { return decimal128.FromI64(1 << 40) }), 0},
 	} {
 		w := must(NewWriter(io.Discard, schemaOfOne(c.typ, false), WriterOptions{}))
-		err := w.WriteRowGroup(t.Context(), 3, func(int) ([]arrow.Array, error) { return []arrow.Array{nil, c.column}, nil })
+		err := w.WriteRowGroup(t.Context(), 3, func(int, *columns.Scratch) ([]arrow.Array, error) { return []arrow.Array{nil, c.column}, nil })
 		var input *failure.Input
 		if !errors.As(err, &input) || input.Column != "x" || input.Row != c.row {
 			t.Errorf("%s gives %v", c.name, err)
@@ -81,7 +82,7 @@ func TestWritesAreFewAndAnyFailureIsReported(t *testing.T) {
 		for failAt := 1; ; failAt++ {
 			out := &faultyOutput{failAt: failAt}
 			w := must(NewWriter(out, batch.Schema(), WriterOptions{Workers: 3}))
-			groupErr := w.WriteRowGroup(t.Context(), rows, func(i int) ([]arrow.Array, error) { return batch.Columns()[i : i+1], nil })
+			groupErr := w.WriteRowGroup(t.Context(), rows, func(i int, _ *columns.Scratch) ([]arrow.Array, error) { return batch.Columns()[i : i+1], nil })
 			_, err := w.Close(nil)
 			if out.writes < failAt {
 				if err != nil || out.writes > most {
