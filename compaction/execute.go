@@ -65,7 +65,7 @@ func (e Executor) rewrite(ctx context.Context, reader *filegroup.Reader, s fileg
 	if fold {
 		w.Deleted, err = reader.Differences(ctx, s, write)
 	} else {
-		err = reader.Contents(ctx, s, write)
+		err = reader.Rewrite(ctx, s, w, func(bytes int64) error { return e.pace(ctx, bytes) })
 	}
 	if err != nil {
 		return err

@@ -122,33 +122,72 @@ func ByAge(age time.Duration, a Action) Strategy {
 	return when(a, func(s Slice) bool { return s.Logs > 0 && s.LogAge >= age })
 }
 
-// Default weighs what readers pay for a slice's debt against the cost of
-// paying it off. It rewrites a base once a quarter or so of it has changed,
-// which bounds both the extra work of a scan and the bytes written for each
-// row, whatever the table's size. Before that it keeps the logs few, and folds
-// those that have lain for a day.
+// Default weighs what readers pay for debt against the cost of paying it off.
+//
+// A scan pays for the debt of all slices together, so once about a tenth of the
+// rows have changed, it rewrites the slices with the most changes, just enough
+// of them. Slices that began in step thus drift apart, until each is rewritten
+// when a fifth of it has changed, and compaction is a trickle and not a storm.
+// That bounds both the extra work of a scan and the bytes written for each row,
+// whatever the table's size. No slice waits beyond a third. Before that it keeps
+// the logs few, and folds those that have lain for a day.
 func Default() Strategy {
-	const (
-		manyLogs = 24
-		// Below trivial, a debt costs readers less than a commit costs to make.
-		trivial = 256 << 10
-	)
-	return Each(func(s Slice) Action {
-		// Groups that grow in step would otherwise all fall due at once.
-		share := 0.2 + 0.1*float64(uint32(s.Group)*2654435761>>24)/256
-		changed := float64(s.LogRows + max(s.FoldRows, s.Deleted))
-		heavy := changed >= share*float64(s.BaseRows+s.TombstoneRows)
-		crowded, stale := s.Logs >= manyLogs, s.Logs > 0 && s.LogAge >= 24*time.Hour
-		switch {
-		case heavy && (s.LogSize+s.FoldSize >= trivial || stale || crowded && s.BaseSize+s.LogSize >= trivial/8):
-			return Full
-		case stale:
-			return Fold
-		case crowded:
-			return MergeLogs
-		}
-		return 0
+	return strategyFunc(func(all []Slice) []Choice {
+		heavy := heaviest(all)
+		return Each(func(s Slice) Action {
+			switch {
+			case heavy[s.Group]:
+				return Full
+			case s.stale():
+				return Fold
+			// Merging is wasted if a rewrite comes before the logs have doubled.
+			case s.Logs >= 2*manyLogs, s.Logs >= manyLogs && s.changedShare() < rewriteShare/2:
+				return MergeLogs
+			}
+			return 0
+		}).Choose(all)
 	})
+}
+
+const (
+	manyLogs     = 24
+	rewriteShare = 0.2
+	mostShare    = 1.0 / 3
+)
+
+func (s Slice) stale() bool      { return s.Logs > 0 && s.LogAge >= 24*time.Hour }
+func (s Slice) stored() float64  { return float64(s.BaseRows + s.TombstoneRows) }
+func (s Slice) changed() float64 { return float64(s.LogRows + max(s.FoldRows, s.Deleted)) }
+
+func (s Slice) changedShare() float64 { return s.changed() / max(s.stored(), 1) }
+
+// trivial reports whether the debt costs readers less than a commit costs to make.
+func (s Slice) trivial() bool {
+	const size = 256 << 10
+	return s.LogSize+s.FoldSize < size && !s.stale() && (s.Logs < manyLogs || s.BaseSize+s.LogSize < size/8)
+}
+
+// heaviest returns the groups that Default rewrites.
+func heaviest(all []Slice) map[timeline.GroupID]bool {
+	// Slices whose shares are spread evenly up to rewriteShare have no excess.
+	var excess, largest float64
+	var candidates []*Slice
+	for i := range all {
+		if s := &all[i]; !s.trivial() {
+			excess, candidates = excess+s.changed(), append(candidates, s)
+		}
+		excess, largest = excess-all[i].stored()*rewriteShare/2, max(largest, all[i].stored())
+	}
+	excess -= largest * rewriteShare / 2
+	slices.SortStableFunc(candidates, func(a, b *Slice) int { return cmp.Compare(b.changedShare(), a.changedShare()) })
+	heavy := map[timeline.GroupID]bool{}
+	for _, s := range candidates {
+		if excess < 0 && s.changedShare() < mostShare {
+			break
+		}
+		heavy[s.Group], excess = true, excess-s.changed()
+	}
+	return heavy
 }
 
 type strategyFunc func([]Slice) []Choice

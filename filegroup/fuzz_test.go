@@ -11,7 +11,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
-	"github.com/tarn-table/tarn/internal/columns"
+	arrays "github.com/tarn-table/tarn/internal/columns"
 	"github.com/tarn-table/tarn/internal/failure"
 	"github.com/tarn-table/tarn/internal/keys"
 	"github.com/tarn-table/tarn/internal/ops"
@@ -56,7 +56,7 @@ func FuzzFooterEntries(f *testing.F) {
 			t.Fatal(err)
 		}
 		ctx, encode := t.Context(), base64.StdEncoding.EncodeToString
-		err = w.WriteRowGroup(ctx, ids.Len(), func(int, *columns.Scratch) ([]arrow.Array, error) { return []arrow.Array{ids}, nil })
+		err = w.WriteRowGroup(ctx, ids.Len(), func(int, *arrays.Scratch) ([]arrow.Array, error) { return []arrow.Array{ids}, nil })
 		summary, closeErr := w.Close(map[string]string{pageKeysMeta: encode(pageKeys), deletedMeta: encode(deleted), spansMeta: spans})
 		if err != nil || closeErr != nil {
 			t.Fatal(err, closeErr)

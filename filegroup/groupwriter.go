@@ -64,12 +64,16 @@ func (w *GroupWriter) WriteStates(ctx context.Context, s *ops.Selection) error {
 			}
 		}
 	}
+	return w.writeSelections(ctx, &rows, &tombstones)
+}
+
+func (w *GroupWriter) writeSelections(ctx context.Context, rows, tombstones *ops.Selection) error {
 	w.rows.Span(w.group.ID, int64(len(rows.Picks)), 0)
 	w.tombstones.Span(w.group.ID, int64(len(tombstones.Picks)), 0)
-	if err := w.rows.WriteSelection(ctx, &rows); err != nil {
+	if err := w.rows.WriteSelection(ctx, rows); err != nil {
 		return err
 	}
-	return w.tombstones.WriteSelection(ctx, &tombstones)
+	return w.tombstones.WriteSelection(ctx, tombstones)
 }
 
 // Close returns the group with its new files.

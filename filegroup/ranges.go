@@ -29,6 +29,16 @@ func (r ranges) count() (n int) {
 	return n
 }
 
+// countOf returns how many of some ascending rows are in the ranges.
+func (r ranges) countOf(rows []uint32) (n int) {
+	for _, part := range r {
+		from, _ := slices.BinarySearch(rows, uint32(part.From))
+		to, _ := slices.BinarySearch(rows, uint32(part.To))
+		n += to - from
+	}
+	return n
+}
+
 // rowsOf returns the rows of some pages.
 func (f *footer) rowsOf(pages []int) (r ranges) {
 	for _, page := range pages {

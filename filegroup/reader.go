@@ -183,6 +183,11 @@ func (s *source) stored(positions []int, withOps bool) (present, places []int) {
 // fill reads those of the columns that a batch of these rows lacks, and its
 // headers if it has none.
 func (s *source) fill(ctx context.Context, b *ops.Batch, rows ranges, positions []int) error {
+	return s.fillExcept(ctx, b, rows, nil, positions)
+}
+
+// fillExcept is fill with holes, as parquetio's ReadExcept has them.
+func (s *source) fillExcept(ctx context.Context, b *ops.Batch, rows ranges, holes []uint32, positions []int) error {
 	withOps := b.Uniform == nil && b.Ops.Len() == 0
 	if withOps && (!s.isLog() || b.Len == 0) {
 		b.Uniform = ops.Row
@@ -193,7 +198,7 @@ func (s *source) fill(ctx context.Context, b *ops.Batch, rows ranges, positions 
 		return nil
 	}
 	return s.use(ctx, func(reader storage.Reader) error {
-		arrays, err := s.Read(ctx, countingReader{reader, &s.owner.Stats.Bytes}, places, rows)
+		arrays, err := s.ReadExcept(ctx, countingReader{reader, &s.owner.Stats.Bytes}, places, rows, holes)
 		if err != nil {
 			return err
 		}
@@ -240,8 +245,10 @@ func (s *source) load(ctx context.Context, row, ahead int64) (err error) {
 	s.blockStart = pages[0].From
 	if s.block, err = s.read(ctx, pages, s.owner.tracked); err != nil {
 		s.block = nil
+		return err
 	}
-	return err
+	s.block.Unify()
+	return nil
 }
 
 // windowRows returns how many of the file's rows fill a window.

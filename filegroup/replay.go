@@ -1,7 +1,6 @@
 package filegroup
 
 import (
-	"bytes"
 	"slices"
 
 	"github.com/tarn-table/tarn/internal/ops"
@@ -76,7 +75,7 @@ func (r *replayer) patch(at int, from ops.Pick) {
 // least the stored one.
 func (r *replayer) beats(p ops.Pick, group int) bool {
 	at := r.layout.Groups[group].Order
-	return at < 0 || r.kind == ops.Erase || bytes.Compare(r.orders[group].At(p), r.orders[group].At(r.value(at))) >= 0
+	return at < 0 || r.kind == ops.Erase || r.orders[group].AtLeast(p, r.value(at))
 }
 
 // apply reports whether the operation took effect.
@@ -124,6 +123,13 @@ func (r *replayer) keptOnTombstone(at int, value ops.Pick) ops.Pick {
 
 // put applies a put over a row or a tombstone.
 func (r *replayer) put(op ops.Op, p ops.Pick) bool {
+	if len(r.passes) == 1 && op.Columns().Covers(r.ids) {
+		wins := r.beats(p, 0)
+		if wins {
+			r.reset(ops.Put, p)
+		}
+		return wins
+	}
 	all, some := true, false
 	for group := range r.passes {
 		r.passes[group] = r.layout.Carries(op, group) && r.beats(p, group)

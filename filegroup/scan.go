@@ -120,9 +120,9 @@ func (r *Reader) scanFile(ctx context.Context, file *source, portion Portion, de
 	all := file.rowsOf(pages)
 	for _, pages := range file.windows(pages) {
 		file.readAhead(ctx, all, file.starts[pages[0]], r.columns)
-		rows := file.rowsOf(pages).without(deleted)
-		b := ops.NewBatch(r.layout, rows.count(), ops.Row)
-		if err := emit(b, file.fill(ctx, b, rows, r.columns)); err != nil {
+		rows := file.rowsOf(pages)
+		b := ops.NewBatch(r.layout, rows.count()-rows.countOf(deleted), ops.Row)
+		if err := emit(b, file.fillExcept(ctx, b, rows, deleted, r.columns)); err != nil {
 			return err
 		}
 	}
@@ -160,6 +160,24 @@ func (r *Reader) Contents(ctx context.Context, s Slice, visit func(rows, tombsto
 		return err
 	}
 	return r.newWalk(p).each(ctx, everyPage, func(m *window) error { return m.finish(ctx, m.sorted, visit) })
+}
+
+// Rewrite writes what Contents gives, and tells wrote the size of each window.
+func (r *Reader) Rewrite(ctx context.Context, s Slice, w *GroupWriter, wrote func(bytes int64) error) error {
+	p, err := r.openSlice(ctx, s)
+	if err != nil {
+		return err
+	}
+	return r.newWalk(p).each(ctx, everyPage, func(m *window) error {
+		rows, err := m.interleaved(ctx)
+		if err == nil {
+			err = w.writeSelections(ctx, rows, m.tombstones)
+		}
+		if err != nil {
+			return err
+		}
+		return wrote(int64(len(rows.Picks)+len(m.tombstones.Picks)) * rows.RowBytes())
+	})
 }
 
 func (m *window) finish(ctx context.Context, gather func(context.Context) (*ops.Batch, error), visit func(rows, tombstones *ops.Batch) error) error {

@@ -3,6 +3,7 @@ package filegroup
 import (
 	"bytes"
 	"context"
+	"math"
 
 	"github.com/tarn-table/tarn/internal/columns"
 	"github.com/tarn-table/tarn/internal/keys"
@@ -72,15 +73,15 @@ func (w *walk) next(ctx context.Context) (*ops.Sequence, error) {
 			w.to = base.pageKeys.At(end - 1)
 		}
 	}
-	var batches []*ops.Batch
+	var stretches []ops.Stretch
 	for i := range w.cursors {
 		taken, err := w.advance(ctx, &w.cursors[i])
 		if err != nil {
 			return nil, err
 		}
-		batches = append(batches, taken...)
+		stretches = append(stretches, taken...)
 	}
-	return ops.Sort(w.reader.layout, batches), nil
+	return ops.SortStretches(w.reader.layout, stretches), nil
 }
 
 // reach returns the row up to which a cursor has its share of a window.
@@ -100,7 +101,7 @@ func (w *walk) limit(p part, row int64) {
 }
 
 // advance takes a cursor's rows that are in the window.
-func (w *walk) advance(ctx context.Context, c *part) (batches []*ops.Batch, _ error) {
+func (w *walk) advance(ctx context.Context, c *part) (stretches []ops.Stretch, _ error) {
 	end := c.To
 	if w.to != nil && c.From < c.To {
 		page := c.pageOf(c.From)
@@ -116,7 +117,7 @@ func (w *walk) advance(ctx context.Context, c *part) (batches []*ops.Batch, _ er
 		first, last := int(c.From-c.blockStart), min(int(end-c.blockStart), c.block.Len)
 		from, to := w.within(c.block.Keys.Slice(first, last))
 		if from < to {
-			batches = append(batches, c.block.Slice(first+from, first+to))
+			stretches = append(stretches, ops.Stretch{Batch: c.block, From: first + from, To: first + to})
 		}
 		if c.From += int64(to); first+to < last {
 			break
@@ -125,7 +126,7 @@ func (w *walk) advance(ctx context.Context, c *part) (batches []*ops.Batch, _ er
 			c.block = nil // used up, and a slice can have very many logs
 		}
 	}
-	return batches, nil
+	return stretches, nil
 }
 
 // within returns which of some sorted keys are in the window.
@@ -199,29 +200,27 @@ func (w *walk) merge(ctx context.Context, s *ops.Sequence, wanted func(page int)
 	}
 	m.rows.Picks, m.before = make([]ops.Pick, 0, len(s.Picks)), make([]int32, 0, len(s.Picks))
 	replaced := make([]int32, 0, len(s.Picks))
-	baseSource, at := int32(len(s.Sources)-1), 0
-	for i := 0; i < len(s.Picks); {
-		key := s.Keys.At(i)
-		at = m.base.Keys.Search(at, key)
-		inBase, changed := at < m.base.Len && bytes.Equal(m.base.Keys.At(at), key), false
+	baseSource := int32(len(s.Sources) - 1)
+	for _, k := range match(s, m.base.Keys) {
+		at, inBase, changed := k.at, k.inBase, false
 		if inBase {
-			r.reset(ops.Put, ops.Pick{Source: baseSource, Row: int32(at)})
+			r.reset(ops.Put, ops.Pick{Source: baseSource, Row: at})
 		} else {
 			r.reset(ops.Erase, ops.Null)
 		}
-		for end := s.End(i); i < end; i++ {
-			changed = r.apply(s.Picks[i]) || changed
+		for _, pick := range s.Picks[k.from:k.to] {
+			changed = r.apply(pick) || changed
 		}
 		if !changed {
 			continue
 		}
 		if inBase {
-			replaced = append(replaced, int32(at))
+			replaced = append(replaced, at)
 		}
 		switch r.kind {
 		case ops.Put:
 			r.emit(m.rows)
-			m.before, m.patchesBase = append(m.before, int32(at)), m.patchesBase || r.whole.Source == baseSource
+			m.before, m.patchesBase = append(m.before, at), m.patchesBase || r.whole.Source == baseSource
 		case ops.Delete:
 			r.emit(m.tombstones)
 		}
@@ -229,6 +228,24 @@ func (w *walk) merge(ctx context.Context, s *ops.Sequence, wanted func(page int)
 	m.replaced = m.view.fileRows(replaced)
 	m.survivors = m.survivors.without(m.replaced)
 	return m, nil
+}
+
+// matched is the operations of one key, and the first base row that is not lower.
+type matched struct {
+	from, to, at int32
+	inBase       bool
+}
+
+// match is a pass of its own. Its branches are unpredictable, and would keep the
+// replay from waiting for several cache misses at once.
+func match(s *ops.Sequence, base keys.List) []matched {
+	all, at, rows := make([]matched, 0, len(s.Picks)), 0, base.Len()
+	for from, to := 0, 0; from < len(s.Picks); from = to {
+		key := s.Keys.At(from)
+		at, to = base.Search(at, key), s.End(from)
+		all = append(all, matched{int32(from), int32(to), int32(at), at < rows && bytes.Equal(base.At(at), key)})
+	}
+	return all
 }
 
 func (w *walk) readBase(ctx context.Context, m *window, s *ops.Sequence, wanted func(page int) bool) (err error) {
@@ -314,33 +331,39 @@ func (m *window) sorted(ctx context.Context) (*ops.Batch, error) {
 	if len(m.rows.Picks) == 0 {
 		return m.unchanged(ctx)
 	}
+	all, err := m.interleaved(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return all.Batch(m.reader.columns)
+}
+
+// interleaved describes the rows that sorted copies.
+func (m *window) interleaved(ctx context.Context) (*ops.Selection, error) {
 	if err := m.fillBase(ctx); err != nil {
 		return nil, err
 	}
-	survivors := make([]ops.Pick, 0, m.survivors.count())
+	all := *m.rows
+	all.Picks = make([]ops.Pick, 0, m.survivors.count()+len(m.rows.Picks))
+	places, base := make([]int32, 0, len(m.rows.Picks)), int32(len(all.Sources)-1)
+	changedUpTo := func(row int32) {
+		for i := len(places); i < len(m.before) && m.before[i] <= row; i++ {
+			places, all.Picks = append(places, int32(len(all.Picks))), append(all.Picks, m.rows.Picks[i])
+		}
+	}
 	for _, span := range m.view.local(m.survivors) {
 		for row := span.From; row < span.To; row++ {
-			survivors = append(survivors, ops.Pick{Source: int32(len(m.rows.Sources) - 1), Row: row})
+			changedUpTo(row)
+			all.Picks = append(all.Picks, ops.Pick{Source: base, Row: row})
 		}
 	}
-	all := *m.rows
-	all.Picks = make([]ops.Pick, 0, len(survivors)+len(m.rows.Picks))
-	places := make([]int32, len(m.rows.Picks))
-	for i, pick := range m.rows.Picks {
-		n := 0
-		for n < len(survivors) && survivors[n].Row < m.before[i] {
-			n++
-		}
-		all.Picks, survivors = append(append(all.Picks, survivors[:n]...), pick), survivors[n:]
-		places[i] = int32(len(all.Picks) - 1)
-	}
-	all.Picks = append(all.Picks, survivors...)
+	changedUpTo(math.MaxInt32)
 	for _, patches := range all.Patches {
 		for i := range patches {
 			patches[i].At = places[patches[i].At]
 		}
 	}
-	return all.Batch(m.reader.columns)
+	return &all, nil
 }
 
 // each calls visit with each window.

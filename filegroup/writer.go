@@ -92,7 +92,7 @@ func (w *Writer) WriteSelection(ctx context.Context, s *ops.Selection) error {
 		return nil
 	}
 	rowBytes := s.RowBytes()
-	most := int(min(w.out.WindowBytes/rowBytes+1, maxWindowRows))
+	most := int(min(w.out.WindowBytes/rowBytes+1, maxWindowRows)) * 5 / 4 // a merged window stays whole
 	pieces := (len(s.Picks) + most - 1) / most
 	for i := range pieces {
 		from, to := i*len(s.Picks)/pieces, (i+1)*len(s.Picks)/pieces

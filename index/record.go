@@ -20,14 +20,13 @@ func (record) Locate(ctx context.Context, v *View, keys Keys, groups []timeline.
 	if err := v.Tables.Locate(ctx, v.State.Index, keys, groups); err != nil {
 		return err
 	}
-	var live timeline.GroupID // the last group that was seen to exist
+	var live [256]timeline.GroupID // groups that were seen to exist, by their low byte
 	for i, group := range groups {
-		if group == live || group == 0 {
-			continue
-		}
-		if v.live(group) {
-			live = group
-		} else {
+		switch {
+		case live[byte(group)] == group || group == 0:
+		case v.live(group):
+			live[byte(group)] = group
+		default:
 			groups[i] = 0
 		}
 	}

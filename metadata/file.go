@@ -197,7 +197,9 @@ func (r *blockReader) next(ctx context.Context) ([]byte, error) {
 			return nil, f.damaged(err)
 		}
 		r.admit = r.admit && r.tables.cache.addBlock(f, i, stored, r.sweep)
-		if data = f.block(i); data == nil {
+		if data = f.block(i); data == nil && f.tag == locationTag {
+			data = stored
+		} else if data == nil {
 			r.block = aligned(r.block, stored)
 			data = r.block
 		}

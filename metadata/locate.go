@@ -17,8 +17,9 @@ import (
 const (
 	// taskKeys is the least number of keys that is worth a goroutine.
 	taskKeys = 1024
-	// remoteFanOut is how many requests a worker keeps in flight.
-	remoteFanOut = 4
+	// fanOut is how many reads a worker keeps in flight. They wait on a disk too,
+	// once an index is larger than the page cache.
+	fanOut = 4
 	// settled replaces a row once a run has had its key.
 	settled = -1
 )
@@ -42,8 +43,10 @@ func (t *Tables) Locate(ctx context.Context, runs []*timeline.Run, keys Keys, gr
 		rows[i] = int32(i)
 	}
 	workers := t.workers
+	if workers > 1 {
+		workers *= fanOut
+	}
 	if t.store.Remote() && workers > 1 {
-		workers *= remoteFanOut
 		l.openSmallFiles(ctx, runs, rows, workers)
 	}
 	if len(runs) > 2 {
@@ -62,10 +65,19 @@ func (t *Tables) Locate(ctx context.Context, runs []*timeline.Run, keys Keys, gr
 			return err
 		}
 		if age > 0 && len(tasks) > 0 {
-			rows = slices.DeleteFunc(rows, func(row int32) bool { return row == settled })
+			rows = unsettled(rows)
 		}
 	}
 	return ctx.Err()
+}
+
+func unsettled(rows []int32) []int32 {
+	n := 0
+	for _, row := range rows {
+		rows[n] = row
+		n += 1 + int(row>>31)
+	}
+	return rows[:n]
 }
 
 // lookup is one call of Locate. A row is the position of a key, and tasks that
@@ -89,7 +101,7 @@ func (l *lookup) key(row int32) []byte { return l.keys.At(int(row)) }
 func (l *lookup) plan(run *timeline.Run, rows []int32) (tasks []task) {
 	most := len(rows)
 	if t := l.tables; t.workers > 1 && !t.store.Remote() {
-		most = max(len(rows)/(2*t.workers)+1, taskKeys)
+		most = max(len(rows)/(fanOut*t.workers)+1, taskKeys)
 	}
 	for tables := run.Tables; len(rows) > 0; tables = tables[1:] {
 		if tables = tablesFrom(tables, l.key(rows[0])); len(tables) == 0 {

@@ -124,34 +124,23 @@ func (n *nibbles) find(suffix []byte) int {
 	if len(suffix) != n.width || !n.pack(buffer[:], suffix, 1, 0) {
 		return -1
 	}
-	size := n.packedSize()
-	lead := func(i int) uint32 { return binary.BigEndian.Uint32(n.packed[i*size:]) }
-	want, low, high := binary.BigEndian.Uint32(buffer[:]), 0, n.count
-	least, most := lead(0), lead(high-1)
-	if want < least || want > most {
+	size, want := n.packedSize(), buffer[:n.packedSize()]
+	// A bisection of the first four bytes, with no branch to mispredict.
+	lead, low := int64(binary.BigEndian.Uint32(want)), 0
+	for count := n.count; count > 1; count -= count / 2 {
+		half := count / 2
+		low += half & int((int64(binary.BigEndian.Uint32(n.packed[(low+half-1)*size:]))-lead)>>63)
+	}
+	compare := func(i int) int { return bytes.Compare(want, n.packed[(low+i)*size:][:size]) }
+	if order := compare(0); order == 0 {
+		return low
+	} else if order < 0 {
 		return -1
 	}
-	// Random keys are evenly spread, so a guess saves most of the cache misses
-	// of a bisection.
-	const reach = 8
-	guess := int(uint64(want-least) * uint64(high) / (uint64(most-least) + 1))
-	for _, i := range [...]int{guess - reach, guess + reach} {
-		if i >= low && i < high && lead(i) < want {
-			low = i + 1
-		} else if i >= low && i < high && lead(i) > want {
-			high = i
-		}
+	if i, found := sort.Find(n.count-low, compare); found {
+		return low + i
 	}
-	i, found := sort.Find(high-low, func(i int) int {
-		if other := lead(low + i); other != want {
-			return int((int64(want)-int64(other))>>63) | 1
-		}
-		return bytes.Compare(buffer[:size], n.packed[(low+i)*size:][:size])
-	})
-	if !found {
-		return -1
-	}
-	return low + i
+	return -1
 }
 
 func (n *nibbles) decode(into *Keys, prefix []byte, limit int) bool {

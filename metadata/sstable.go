@@ -43,9 +43,10 @@ const (
 )
 
 var (
-	errChecksum = errors.New("a checksum does not match")
-	errFooter   = errors.New("the footer is not that of a known SSTable format")
-	errIndex    = errors.New("the index does not describe the file's blocks")
+	errChecksum  = errors.New("a checksum does not match")
+	errFooter    = errors.New("the footer is not that of a known SSTable format")
+	errOnlyValue = errors.New("a block of locations does not have exactly one entry")
+	errIndex     = errors.New("the index does not describe the file's blocks")
 )
 
 // exactComparer orders bytewise like pebble's default, but does not shorten the
@@ -162,14 +163,26 @@ func decodeDirectory(index []byte, dataEnd int64) (d directory, err error) {
 	return d, nil
 }
 
-// onlyValue returns the value of an aligned block that has one entry.
-func onlyValue(data []byte) (value []byte, err error) {
-	defer recoverMalformed(&err)
-	decoder := colblk.DecodeBlock(data, dataHeaderSize)
-	if decoder.Rows() != 1 {
-		return nil, errors.New("a block of locations does not have exactly one entry")
+// onlyValue returns the value of a block that has one entry. A sweep meets a new
+// block for almost every key, and pebble's decoder, with the aligned copy that it
+// needs, would cost more than the search. The value ends where the next column
+// starts. Before it lie a byte with a width, padding to that width, and its two
+// offsets, of which the first is 0.
+func onlyValue(data []byte) ([]byte, error) {
+	const rowsAt, columnsAt, columnSize = dataHeaderSize + 3, dataHeaderSize + 7, 5
+	if len(data) < columnsAt+columnSize*(valueColumn+2) || binary.LittleEndian.Uint32(data[rowsAt:]) != 1 {
+		return nil, errOnlyValue
 	}
-	return decoder.RawBytes(valueColumn).At(0), nil
+	start := func(column int) int64 { return int64(binary.LittleEndian.Uint32(data[columnsAt+columnSize*column+1:])) }
+	from, to := start(valueColumn), start(valueColumn+1)
+	if from >= to || to > int64(len(data)) {
+		return nil, errOnlyValue
+	}
+	width := int64(data[from])
+	if from = (from+width)&-width + 2*width; width != 1 && width != 2 && width != 4 || from > to {
+		return nil, errOnlyValue
+	}
+	return data[from:to], nil
 }
 
 // decodeFacts adds the entries of an aligned block to an empty batch, from one

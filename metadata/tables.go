@@ -57,8 +57,7 @@ type limits struct {
 }
 
 // New returns the tables of a store. They cache up to cacheBytes, and spread a
-// lookup over workers goroutines, or several times as many that mostly wait if
-// the store is remote.
+// lookup over several goroutines for each of the workers, unless there is one.
 func New(store storage.Store, cacheBytes int64, workers int) *Tables {
 	t := &Tables{store: store, workers: max(workers, 1), cache: cache{capacity: cacheBytes}}
 	t.limits = limits{file: 32 << 20, reuse: 1 << 20, whole: 256 << 10, window: 256 << 10, gap: 6 << 10}

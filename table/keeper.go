@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tarn-table/tarn/filegroup"
@@ -38,6 +40,8 @@ type lane struct {
 	// closed when that round ends, and is nil if none is running.
 	wanted bool
 	round  chan struct{}
+	// began is the state at the start of the latest round in the background.
+	began atomic.Pointer[timeline.State]
 }
 
 func (k *keeper) init(t *Table) {
@@ -86,7 +90,7 @@ func (t *Table) afterWrite(ctx context.Context) {
 
 // beforeWrite waits for the round in progress if writers have outrun maintenance.
 func (t *Table) beforeWrite(ctx context.Context) {
-	if round := t.keeper.debt.running(); round != nil && overdrawn(t.timeline.Known()) {
+	if round := t.keeper.debt.running(); round != nil && overdrawn(t.keeper.debt.began.Load(), t.timeline.Known()) {
 		select {
 		case <-round:
 		case <-ctx.Done():
@@ -105,6 +109,7 @@ func (t *Table) wake(l *lane) {
 	defer l.mu.Unlock()
 	if l.wanted = true; l.round == nil {
 		l.round = make(chan struct{})
+		l.began.Store(t.timeline.Known())
 		go t.keep(l)
 	}
 }
@@ -121,6 +126,7 @@ func (t *Table) keep(l *lane) {
 		close(l.round)
 		if l.round, more = nil, l.wanted; more {
 			l.round = make(chan struct{})
+			l.began.Store(t.timeline.Known())
 		}
 		l.mu.Unlock()
 	}
@@ -168,27 +174,31 @@ func (k *keeper) failure() error {
 	return k.first
 }
 
-// overdrawn reports whether writers have outrun maintenance so far that they
-// should wait for it.
-func overdrawn(state *timeline.State) bool {
+// overdrawn reports whether writers have outrun a round so far that they should
+// wait for it. One large write has not: its debt is what the round is paying.
+func overdrawn(began, now *timeline.State) bool {
 	const mostLogs, mostRuns, leastDebt = 64, 64, 64 << 20
-	var debt, stored int64
-	logs := map[timeline.GroupID]int{}
-	for _, log := range state.Logs {
-		var rows int64
-		for _, span := range log.Spans {
-			if rows += span.Rows; len(state.Logs) > mostLogs {
-				if logs[span.Group]++; logs[span.Group] > mostLogs {
-					return true
-				}
-			}
-		}
-		debt += filegroup.LogSpan{File: log.File, Span: timeline.Span{Rows: rows}}.Bytes()
+	if len(now.Logs) > mostLogs && slices.ContainsFunc(filegroup.Slices(now), func(s filegroup.Slice) bool { return len(s.Logs) > mostLogs }) {
+		return true
 	}
-	for _, g := range state.Groups {
+	var stored int64
+	for _, g := range now.Groups {
 		if g.Base != nil {
 			stored += g.Base.Bytes
 		}
 	}
-	return debt > leastDebt+stored*3/10 || len(state.Index) > mostRuns
+	debt := logBytes(now)
+	return debt > max(leastDebt, stored/8) && debt-logBytes(began) > stored/50 || len(now.Index) > mostRuns
+}
+
+// logBytes returns the size in memory of the operations that a scan must merge.
+func logBytes(state *timeline.State) (size int64) {
+	for _, log := range state.Logs {
+		var rows int64
+		for _, span := range log.Spans {
+			rows += span.Rows
+		}
+		size += filegroup.LogSpan{File: log.File, Span: timeline.Span{Rows: rows}}.Bytes()
+	}
+	return size
 }

@@ -64,7 +64,7 @@ func (p *planner) route(ctx context.Context, in *ops.Sequence) (*router, error) 
 	if err := r.encodePartitions(); err != nil {
 		return nil, err
 	}
-	if r.loads() {
+	if r.plain() {
 		return r, nil
 	}
 	fates, err := r.judge(ctx)
@@ -101,15 +101,25 @@ func (p *planner) route(ctx context.Context, in *ops.Sequence) (*router, error) 
 	return r, nil
 }
 
-// loads routes a chunk of nothing but puts of new keys, one each, at a stroke.
-func (r *router) loads() bool {
-	n := len(r.in.Picks)
-	if !r.in.Unique || slices.ContainsFunc(r.located, func(g timeline.GroupID) bool { return g != 0 }) ||
-		slices.ContainsFunc(r.Sources, func(b *ops.Batch) bool { return b.Uniform == nil || b.Uniform.Kind() != ops.Put }) {
+// plain routes, at a stroke, a chunk of nothing but puts, one for each key, of
+// which none can move a row.
+func (r *router) plain() bool {
+	n, stored := len(r.in.Picks), func(g timeline.GroupID) bool { return g != 0 }
+	if !r.in.Unique || slices.ContainsFunc(r.Sources, func(b *ops.Batch) bool { return b.Uniform == nil || b.Uniform.Kind() != ops.Put }) {
 		return false
 	}
-	r.Picks, r.Flags, r.groups = r.in.Picks, bytes.Repeat([]byte{ops.Replace | ops.Placed}, n), r.located
-	r.entering, r.relocated, r.into = r.starts[:n], r.starts[:n], r.starts[:n]
+	switch {
+	case !slices.ContainsFunc(r.located, stored):
+		r.Flags, r.entering = bytes.Repeat([]byte{ops.Replace | ops.Placed}, n), r.starts[:n]
+	case r.Layout.Movable:
+		return false
+	default:
+		r.Flags, r.entering = make([]byte, n), where(n, func(k int) bool { return r.located[k] == 0 })
+		for _, row := range r.entering {
+			r.Flags[row] = ops.Replace | ops.Placed
+		}
+	}
+	r.Picks, r.groups, r.relocated, r.into = r.in.Picks, r.located, r.entering, r.entering
 	return true
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"sort"
 	"sync"
 
 	"github.com/tarn-table/tarn/filegroup"
@@ -92,6 +93,7 @@ func (w *taskWriter) writeChunk(ctx context.Context, sorter *ops.Sorter, chunk o
 	if err != nil {
 		return err
 	}
+	defer sorter.Recycle(sorted)
 	r, err := w.route(ctx, sorted)
 	if err != nil {
 		return err
@@ -203,30 +205,51 @@ func (w *taskWriter) arrange(r *route) (logged *ops.Selection, spans timeline.Sp
 
 // byGroup is a stable counting sort of a route's rows.
 func byGroup(r *route) (picks []ops.Pick, flags []byte, spans timeline.Spans) {
-	runs := func(visit func(group timeline.GroupID, from, to int)) {
-		for from, to := 0, 0; from < len(r.groups); from = to {
-			for to++; to < len(r.groups) && r.groups[to] == r.groups[from]; to++ {
-			}
-			visit(r.groups[from], from, to)
-		}
-	}
-	next := map[timeline.GroupID]int{}
-	runs(func(group timeline.GroupID, from, to int) { next[group] += to - from })
-	start := 0
-	for _, group := range slices.Sorted(maps.Keys(next)) {
-		spans = append(spans, timeline.Span{Group: group, Start: int64(start), Rows: int64(next[group])})
-		next[group], start = start, start+next[group]
-	}
 	if slices.IsSorted(r.groups) {
+		for from := 0; from < len(r.groups); {
+			rows := sort.Search(len(r.groups)-from, func(i int) bool { return r.groups[from+i] > r.groups[from] })
+			spans, from = append(spans, timeline.Span{Group: r.groups[from], Start: int64(from), Rows: int64(rows)}), from+rows
+		}
 		return r.Picks, r.Flags, spans
 	}
+	next := groupCounters{all: map[timeline.GroupID]*int{}}
+	for _, group := range r.groups {
+		*next.of(group)++
+	}
+	start := 0
+	for _, group := range slices.Sorted(maps.Keys(next.all)) {
+		count := next.all[group]
+		spans = append(spans, timeline.Span{Group: group, Start: int64(start), Rows: int64(*count)})
+		*count, start = start, start+*count
+	}
 	picks, flags = make([]ops.Pick, len(r.Picks)), make([]byte, len(r.Flags))
-	runs(func(group timeline.GroupID, from, to int) {
-		at := next[group]
-		copy(picks[at:], r.Picks[from:to])
-		next[group] = at + copy(flags[at:], r.Flags[from:to])
-	})
+	for row, group := range r.groups {
+		at := next.of(group)
+		picks[*at], flags[*at] = r.Picks[row], r.Flags[row]
+		*at++
+	}
 	return picks, flags, spans
+}
+
+// groupCounters is a map with a cache in front. Groups that were opened together
+// have consecutive ids, so few collide there.
+type groupCounters struct {
+	all    map[timeline.GroupID]*int
+	recent [1024]struct {
+		group timeline.GroupID
+		count *int
+	}
+}
+
+func (c *groupCounters) of(group timeline.GroupID) *int {
+	slot := &c.recent[int(group)%len(c.recent)]
+	if slot.group != group || slot.count == nil {
+		if slot.group, slot.count = group, c.all[group]; slot.count == nil {
+			slot.count = new(int)
+			c.all[group] = slot.count
+		}
+	}
+	return slot.count
 }
 
 func (w *taskWriter) writeLog(ctx context.Context, rows *ops.Selection, spans timeline.Spans) (*timeline.Log, error) {

@@ -89,7 +89,7 @@ func (p *Plan) gatherValidity(slots []view) (bits []byte, nulls int) {
 
 func (p *Plan) gatherFixed(slots []view, width int) []byte {
 	sources := mapSlots(slots, func(v view) []byte { return v.fixed(width) })
-	out := take[byte](p.scratch, p.length*width)
+	out := Make[byte](p.scratch, p.length*width)
 	for i, source := range sources {
 		if source == nil && p.reach[i] > 0 {
 			clear(out) // what is under a null is not written below
@@ -135,7 +135,7 @@ func (p *Plan) warm(sources [][]byte, picked int) {
 	for _, source := range sources {
 		total += len(source)
 	}
-	if p.picks == nil || total < least || total > most || total > 4*picked {
+	if !p.scattered || total < least || total > most || total > 4*picked {
 		return
 	}
 	var sum byte

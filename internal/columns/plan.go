@@ -28,6 +28,8 @@ type Plan struct {
 	length int
 	picks  []Pick // nil if the plan is made of runs
 	runs   []run
+	// scattered says that few picks follow the one before.
+	scattered bool
 	// reach holds, for each slot, one more than the highest row picked, or 0 if
 	// none is. It lets one check for each source stand for all picks.
 	reach []int
@@ -46,7 +48,7 @@ func NewPlan(picks []Pick) *Plan {
 	limit := len(picks)/minMeanRun + 1
 	for i := 0; i < len(picks) && p.err == nil; {
 		if len(p.runs) > limit || len(p.runs) == 4096 && i < 2*4096 {
-			p.picks, p.runs = picks, nil
+			p.picks, p.runs, p.scattered = picks, nil, 2*i < 3*len(p.runs)
 			for _, pick := range picks[i:] {
 				if slot := int(pick.Source) + 1; uint(slot) >= uint(len(p.reach)) || uint(pick.Row) >= uint(p.reach[slot]) {
 					p.extendReach(pick, 1)

@@ -15,14 +15,14 @@ func (p *Plan) gatherOffsets(slots []view) (offsets, starts []int32, err error) 
 		}
 		return v.offsets()
 	})
-	offsets = take[int32](p.scratch, p.length+1)
+	offsets = Make[int32](p.scratch, p.length+1)
 	offsets[0] = 0
 	var total int64
 	if p.picks == nil {
 		starts = make([]int32, len(p.runs))
 		total = shiftOffsets(offsets[1:], starts, sources, p.runs)
 	} else {
-		starts = take[int32](p.scratch, p.length)
+		starts = Make[int32](p.scratch, p.length)
 		p.warm(mapSlots(slots, func(v view) []byte { return arrow.GetBytes(v.offsets()) }), 4*p.length)
 		total = pickOffsets(offsets[1:], starts, sources, p.picks)
 	}
@@ -81,7 +81,7 @@ func (p *Plan) gatherBytes(slots []view) (offsets []int32, out []byte, err error
 		return nil, nil, err
 	}
 	sources := mapSlots(slots, func(v view) []byte { return v.buffer(2) })
-	out = take[byte](p.scratch, int(offsets[p.length]))
+	out = Make[byte](p.scratch, int(offsets[p.length]))
 	p.warm(mapSlots(slots, view.bytes), len(out))
 	// A block somewhat above the mean length holds most values.
 	switch mean := len(out) / max(p.length, 1); {

@@ -1,6 +1,11 @@
 package keys
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+
+	"github.com/tarn-table/tarn/internal/columns"
+	"github.com/tarn-table/tarn/internal/parallel"
+)
 
 // bytes returns the entries in view, end to end.
 func (l *List) bytes() []byte {
@@ -78,15 +83,15 @@ func scatter(data []byte, at, stride int, l List) {
 
 // Concat copies lists one after another. The result keeps a Width that all
 // lists with entries share, and must stay below 2 GiB.
-func Concat(lists ...List) List {
+func (m Means) Concat(lists ...List) List {
 	n, size := 0, 0
 	for _, l := range lists {
 		n, size = n+l.Len(), size+len(l.bytes())
 	}
-	out := List{Data: make([]byte, 0, size)}
+	out := List{Data: columns.Make[byte](m.Scratch, size)[:0]}
 	for _, l := range lists {
 		if l.Width == 0 && cap(out.Offsets) <= 1 && l.Len() > 0 {
-			out.Offsets = make([]int32, 0, n+1)
+			out.Offsets = columns.Make[int32](m.Scratch, n+1)[:0]
 		}
 		out.Extend(l)
 	}
@@ -95,35 +100,49 @@ func Concat(lists ...List) List {
 
 // Take copies the given entries into a new list, which must stay below 2 GiB.
 func (l *List) Take(rows []int32) List {
+	taken, _ := Means{}.Take(*l, rows)
+	return taken
+}
+
+// Take is the method of List.
+func (m Means) Take(l List, rows []int32) (List, error) {
 	if width := l.Width; width > 0 {
-		data := make([]byte, width*len(rows))
-		if width == 8 {
-			for i, row := range rows {
-				binary.NativeEndian.PutUint64(data[8*i:], binary.NativeEndian.Uint64(l.Data[8*int(row):]))
-			}
-		} else {
-			// Whole blocks move with no call, so many loads are in flight. The next
-			// entry overwrites the excess.
-			const block = 48
-			for i, row := range rows {
-				if from, to := l.Data[int(row)*width:], data[i*width:]; width <= block && len(from) >= block && len(to) >= block {
-					*(*[block]byte)(to) = [block]byte(from)
-				} else {
-					copy(to, from[:width])
-				}
-			}
-		}
-		return List{Data: data, Width: width}
+		data := columns.Make[byte](m.Scratch, width*len(rows))
+		return List{Data: data, Width: width}, parallel.Split(m.Workers, len(rows), func(from, to int) {
+			takeFixed(data[from*width:to*width], l.Data, width, rows[from:to])
+		})
 	}
-	offsets := make([]int32, len(rows)+1)
+	offsets := columns.Make[int32](m.Scratch, len(rows)+1)
+	offsets[0] = 0
 	for i, row := range rows {
 		offsets[i+1] = offsets[i] + l.Offsets[row+1] - l.Offsets[row]
 	}
-	data := make([]byte, offsets[len(rows)])
-	for i, row := range rows {
-		copy(data[offsets[i]:], l.Data[l.Offsets[row]:l.Offsets[row+1]])
+	data := columns.Make[byte](m.Scratch, int(offsets[len(rows)]))
+	return List{Data: data, Offsets: offsets}, parallel.Split(m.Workers, len(rows), func(from, to int) {
+		for i, row := range rows[from:to] {
+			copy(data[offsets[from+i]:], l.Data[l.Offsets[row]:l.Offsets[row+1]])
+		}
+	})
+}
+
+func takeFixed(out, source []byte, width int, rows []int32) {
+	if width == 8 {
+		for i, row := range rows {
+			binary.NativeEndian.PutUint64(out[8*i:], binary.NativeEndian.Uint64(source[8*int(row):]))
+		}
+		return
 	}
-	return List{Data: data, Offsets: offsets}
+	// Whole blocks move with no call, so many loads are in flight. The next entry
+	// overwrites the excess.
+	const block = 48
+	for i, row := range rows {
+		if from, to := source[int(row)*width:], out[i*width:]; width <= block && len(from) >= block && len(to) >= block {
+			value := [block]byte(from)
+			*(*[block]byte)(to) = value
+		} else {
+			copy(to, from[:width])
+		}
+	}
 }
 
 // Extend copies entries to the end of a list that owns its memory. The list

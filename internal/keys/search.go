@@ -8,8 +8,20 @@ import (
 // Len if there is none. The list is sorted. The cost grows with the logarithm
 // of the distance from from, so a sweep of ascending keys is cheap.
 func (l *List) Search(from int, key []byte) int {
-	n := l.Len()
 	word := Word(key)
+	// A merge's next key is mostly near, and a walk mispredicts only one branch.
+	if width := l.Width; width >= 8 {
+		const near = 24
+		for at, stop := from*width, min(len(l.Data), (from+near)*width); at < stop; at, from = at+width, from+1 {
+			if other := binary.BigEndian.Uint64(l.Data[at:]); other < word {
+				continue
+			} else if other > word || string(l.Data[at:at+width]) >= string(key) {
+				return from
+			}
+			break // first words do not tell these keys apart
+		}
+	}
+	n := l.Len()
 	low, high := min(from, n), from
 	for step := 1; high < n && less(l.At(high), key, word); step *= 2 {
 		low, high = high+1, high+step

@@ -5,6 +5,9 @@ import (
 	"encoding/binary"
 	"math/bits"
 	"slices"
+
+	"github.com/tarn-table/tarn/internal/columns"
+	"github.com/tarn-table/tarn/internal/parallel"
 )
 
 const (
@@ -17,19 +20,32 @@ const (
 	condenseLimit = 2048
 )
 
+// Means is what work on a long list may use. The zero value is one goroutine, on
+// which nothing fails, and memory that lasts.
+type Means struct {
+	Workers int
+	Scratch *columns.Scratch
+}
+
 // Sort returns the stable ascending order of a list: entry order[0] is least.
 func Sort(l List) []int32 {
-	order := make([]int32, l.Len())
+	order, _ := Means{}.Sort(l)
+	return order
+}
+
+// Sort is the function of that name.
+func (m Means) Sort(l List) ([]int32, error) {
+	order := columns.Make[int32](m.Scratch, l.Len())
 	for i := range order {
 		order[i] = int32(i)
 	}
 	if l.ordered(false) {
-		return order
+		return order, nil
 	}
 	// The first pass moves only rows, and each of its buckets is then sorted in
 	// space that stays in the CPU's cache. Fresh memory is the main cost here.
-	s, words := sorter{list: l}, make([]uint64, len(order))
-	depth, ties := s.load(order, words, 0)
+	words := columns.Make[uint64](m.Scratch, len(order))
+	depth, ties := (&sorter{list: l}).load(order, words, 0)
 	var counters [1 << maxDigitBits]int32
 	next, least, shift := countDigits(words, &counters)
 	for row, word := range words {
@@ -38,28 +54,32 @@ func Sort(l List) []int32 {
 		*at++
 	}
 	if shift == 0 && !ties {
-		return order
+		return order, nil
 	}
-	var start int32
-	for _, end := range next {
-		if s.rows = order[start:end]; len(s.rows) > 1 {
-			s.gather(words)
-			s.finish(0, len(s.rows), depth, ties)
+	ends := slices.Clone(next)
+	return order, parallel.Split(m.Workers, len(order), func(from, to int) {
+		s, start := sorter{list: l}, 0
+		for _, end := range ends {
+			if s.rows = order[start:end]; start >= from && start < to && len(s.rows) > 1 {
+				s.gather(words)
+				s.finish(0, len(s.rows), depth, ties)
+			}
+			start = int(end)
 		}
-		start = end
-	}
-	return order
+	})
 }
 
 // ordered reports whether the entries never descend, nor repeat if strict.
 func (l *List) ordered(strict bool) bool {
 	n := l.Len()
-	if l.Width == 8 && n > 0 {
+	if width := l.Width; width >= 8 && n > 0 {
 		last := binary.BigEndian.Uint64(l.Data)
-		for rest := l.Data[8:]; len(rest) >= 8; rest = rest[8:] {
-			word := binary.BigEndian.Uint64(rest)
-			if word <= last && (strict || word < last) {
-				return false
+		for at := width; at+width <= len(l.Data); at += width {
+			word := binary.BigEndian.Uint64(l.Data[at:])
+			if word <= last {
+				if order := bytes.Compare(l.Data[at-width:at], l.Data[at:at+width]); order > 0 || order == 0 && strict {
+					return false
+				}
 			}
 			last = word
 		}

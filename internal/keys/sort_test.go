@@ -8,6 +8,8 @@ import (
 	"slices"
 	"sort"
 	"testing"
+
+	"github.com/tarn-table/tarn/internal/columns"
 )
 
 func uuidText(r *rand.Rand) []byte {
@@ -99,6 +101,21 @@ func TestSortIsRightAndStable(t *testing.T) {
 	})
 }
 
+func TestMeansChangeNoResult(t *testing.T) {
+	r, means := rand.New(rand.NewPCG(1, 2)), Means{Workers: 3, Scratch: new(columns.Scratch)}
+	for _, rows := range []int{70_000, 50_000, 90_000} {
+		l := randomList(r, rows, uuidText, rows == 50_000)
+		means.Scratch.Reset()
+		order, err := means.Sort(l)
+		if err != nil || !slices.Equal(order, Sort(l)) {
+			t.Fatalf("another order of %d keys, or %v", rows, err)
+		}
+		if taken, err := means.Take(l, order); err != nil || !slices.EqualFunc(entries(taken), entries(l.Take(order)), bytes.Equal) {
+			t.Fatalf("other entries of %d keys, or %v", rows, err)
+		}
+	}
+}
+
 func TestSearchAgreesWithBisection(t *testing.T) {
 	eachList(t, func(t *testing.T, r *rand.Rand, all List) {
 		l := all.Slice(0, all.Len()/2)
@@ -116,10 +133,10 @@ func TestSearchAgreesWithBisection(t *testing.T) {
 func TestCombiningKeepsEveryEntry(t *testing.T) {
 	eachList(t, func(t *testing.T, r *rand.Rand, l List) {
 		other := randomList(r, l.Len(), uuidText, r.IntN(2) == 0)
-		if got := Concat(List{}, l, List{Width: 5}, other, l); !slices.EqualFunc(entries(got), slices.Concat(entries(l), entries(other), entries(l)), bytes.Equal) {
+		if got := (Means{}).Concat(List{}, l, List{Width: 5}, other, l); !slices.EqualFunc(entries(got), slices.Concat(entries(l), entries(other), entries(l)), bytes.Equal) {
 			t.Fatal("Concat changed entries")
 		}
-		if got := Concat(List{}, l, List{}, l); l.Len() > 0 && got.Width != l.Width {
+		if got := (Means{}).Concat(List{}, l, List{}, l); l.Len() > 0 && got.Width != l.Width {
 			t.Fatalf("Concat has width %d, want %d", got.Width, l.Width)
 		}
 		for i, got := range entries(Join(l, other)) {

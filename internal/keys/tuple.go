@@ -35,14 +35,14 @@ func Encode(columns []arrow.Array) (List, error) {
 		if err != nil {
 			return List{}, err
 		}
-		parts[i] = part.withWidth()
+		parts[i] = part.WithWidth()
 	}
 	return joinChecked(parts)
 }
 
-// withWidth returns the list without its offsets if all entries have one length,
+// WithWidth returns the list without its offsets if all entries have one length,
 // as text ids often do. Reaching an entry then costs one cache miss, not two.
-func (l List) withWidth() List {
+func (l List) WithWidth() List {
 	if l.Width > 0 || l.Len() == 0 {
 		return l
 	}

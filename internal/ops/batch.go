@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"bytes"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -37,6 +38,17 @@ func (b *Batch) Op(row int) Op {
 		return b.Uniform
 	}
 	return b.Ops.At(row)
+}
+
+// Unify keeps only one header if all are the same, which spares a merge a cache
+// miss for each row.
+func (b *Batch) Unify() {
+	if b.Uniform != nil || b.Len == 0 {
+		return
+	}
+	if list := b.Ops.WithWidth(); list.Width > 0 && bytes.Equal(list.Data[list.Width:], list.Data[:len(list.Data)-list.Width]) {
+		b.Uniform, b.Ops = list.At(0), keys.List{}
+	}
 }
 
 // EncodeKeys fills in Keys from the columns.
@@ -151,39 +163,6 @@ func (b *Batch) SetOpColumn(column arrow.Array) (err error) {
 	b.Uniform = nil
 	b.Ops, err = keys.Values(column)
 	return err
-}
-
-// Orders reads one ordering column of many batches as comparable bytes.
-type Orders struct {
-	values []keys.List
-	// nullable holds the columns that have nulls, and nil for the others.
-	nullable []arrow.Array
-}
-
-// NewOrders encodes column at of each source. Column -1 is null throughout.
-func NewOrders(sources []*Batch, at int) (*Orders, error) {
-	o := &Orders{values: make([]keys.List, len(sources)), nullable: make([]arrow.Array, len(sources))}
-	for i, source := range sources {
-		if at < 0 || source.Columns[at] == nil {
-			continue
-		}
-		var err error
-		if o.values[i], err = keys.Values(source.Columns[at]); err != nil {
-			return nil, err
-		}
-		if source.Columns[at].NullN() > 0 {
-			o.nullable[i] = source.Columns[at]
-		}
-	}
-	return o, nil
-}
-
-// At returns a row's value. Null is nil, which is below every other.
-func (o *Orders) At(p Pick) []byte {
-	if p.Source < 0 || o.values[p.Source].Data == nil || o.nullable[p.Source] != nil && o.nullable[p.Source].IsNull(int(p.Row)) {
-		return nil
-	}
-	return o.values[p.Source].At(int(p.Row))
 }
 
 // Present returns the positions of the columns that any of the batches has.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 
+	"github.com/tarn-table/tarn/internal/columns"
 	"github.com/tarn-table/tarn/internal/keys"
 )
 
@@ -15,45 +16,69 @@ type Sequence struct {
 	Keys keys.List
 	// Unique says that no key has two operations.
 	Unique bool
+	means  keys.Means
+}
+
+// Stretch is consecutive rows of a batch. Unlike a slice of the batch, it costs
+// nothing for each column.
+type Stretch struct {
+	*Batch
+	From, To int
 }
 
 // Sort orders the operations of batches that apply one after another.
 func Sort(l *Layout, sources []*Batch) *Sequence {
-	lists := make([]keys.List, len(sources))
+	stretches := make([]Stretch, len(sources))
 	for i, source := range sources {
-		lists[i] = source.Keys
+		stretches[i] = Stretch{source, 0, source.Len}
 	}
-	return sortBy(l, sources, lists)
+	return SortStretches(l, stretches)
 }
 
-func sortBy(l *Layout, sources []*Batch, lists []keys.List) *Sequence {
-	s := &Sequence{Selection: Selection{Layout: l, Sources: sources}}
+// SortStretches is Sort for parts of batches.
+func SortStretches(l *Layout, stretches []Stretch) *Sequence {
+	lists := make([]keys.List, len(stretches))
+	for i, s := range stretches {
+		lists[i] = s.Keys.Slice(s.From, s.To)
+	}
+	sorted, _ := sortBy(keys.Means{}, l, stretches, lists)
+	return sorted
+}
+
+func sortBy(means keys.Means, l *Layout, stretches []Stretch, lists []keys.List) (*Sequence, error) {
+	s := &Sequence{Selection: Selection{Layout: l, Sources: make([]*Batch, len(stretches))}, means: means}
 	if len(lists) == 1 {
 		s.Keys = lists[0]
 	} else {
-		s.Keys = keys.Concat(lists...)
+		s.Keys = means.Concat(lists...)
 	}
-	s.Picks = make([]Pick, s.Keys.Len())
+	s.Picks = columns.Make[Pick](means.Scratch, s.Keys.Len())
 	rest := s.Picks
-	for i, source := range sources {
-		for row := range rest[:source.Len] {
-			rest[row] = Pick{Source: int32(i), Row: int32(row)}
+	for i, stretch := range stretches {
+		for row := range rest[:stretch.To-stretch.From] {
+			rest[row] = Pick{Source: int32(i), Row: int32(stretch.From + row)}
 		}
-		rest = rest[source.Len:]
+		s.Sources[i], rest = stretch.Batch, rest[stretch.To-stretch.From:]
 	}
-	if s.Unique = s.Keys.Ascending(); !s.Unique {
-		s.keep(keys.Sort(s.Keys))
+	if s.Unique = s.Keys.Ascending(); s.Unique {
+		return s, nil
 	}
-	return s
+	order, err := means.Sort(s.Keys)
+	if err != nil {
+		return nil, err
+	}
+	return s, s.keep(order)
 }
 
-func (s *Sequence) keep(rows []int32) {
-	picks := make([]Pick, len(rows))
+func (s *Sequence) keep(rows []int32) (err error) {
+	picks := columns.Make[Pick](s.means.Scratch, len(rows))
 	for i, row := range rows {
 		picks[i] = s.Picks[row]
 	}
-	s.Picks, s.Keys = picks, s.Keys.Take(rows)
+	s.Picks = picks
+	s.Keys, err = s.means.Take(s.Keys, rows)
 	s.Unique = s.Keys.Ascending()
+	return err
 }
 
 // Window copies the given columns of the operations from from on: about so
@@ -75,7 +100,7 @@ func (s *Sequence) End(i int) int {
 
 func (s *Sequence) endOfRepeats(i int) int {
 	key := s.Keys.At(i)
-	for i++; i < len(s.Picks) && bytes.Equal(s.Keys.At(i), key); i++ {
+	for i++; i < len(s.Picks) && keys.Word(s.Keys.At(i)) == keys.Word(key) && bytes.Equal(s.Keys.At(i), key); i++ {
 	}
 	return i
 }
@@ -123,14 +148,13 @@ func (s *Sequence) Collapse() error {
 			kept = append(kept, int32(i))
 		}
 	}
-	s.keep(kept)
-	return nil
+	return s.keep(kept)
 }
 
 // loses relies on this: won or lost, an operation leaves a stored ordering
 // value of at least its own.
 func (s *Sequence) loses(orders *Orders, earlier, later Pick) bool {
-	return s.OpOf(earlier).Kind() != Erase && bytes.Compare(orders.At(later), orders.At(earlier)) < 0
+	return s.OpOf(earlier).Kind() != Erase && !orders.AtLeast(later, earlier)
 }
 
 // supersedes reports whether an operation hides all that one before it did,

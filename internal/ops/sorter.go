@@ -55,6 +55,7 @@ type Sorter struct {
 	reserved int64 // by pending
 	runs     []*run
 	spill    spillFile
+	spare    scratches
 	// running delivers the outcome of each of the spills in flight.
 	running  chan error
 	inFlight int
@@ -253,7 +254,7 @@ func (s *Sorter) mergeRuns(ctx context.Context) error {
 	for runs := range slices.Chunk(s.runs, maxRuns) {
 		out := new(run)
 		for _, chunk := range s.cut(runs) {
-			batches, err := s.read(ctx, runs, chunk)
+			batches, err := s.read(ctx, runs, chunk, nil)
 			if err == nil {
 				err = s.writeRun(ctx, out, s.layout, batches)
 			}
@@ -267,37 +268,46 @@ func (s *Sorter) mergeRuns(ctx context.Context) error {
 	return nil
 }
 
-// Load returns a chunk sorted by key, under a version of the schema. The
-// result must not be changed.
+// Load returns a chunk sorted by key, under a version of the schema. The result
+// must not be changed. It may be handed back to Recycle.
 func (s *Sorter) Load(ctx context.Context, chunk Chunk, l *Layout) (*Sequence, error) {
 	if s.Spilled() {
-		batches, err := s.read(ctx, s.runs, chunk)
+		means := keys.Means{Scratch: s.spare.get()}
+		batches, err := s.read(ctx, s.runs, chunk, means.Scratch)
 		if err != nil {
 			return nil, err
 		}
-		return s.sort(l, batches, nil)
+		return s.sort(means, l, batches, nil)
 	}
 	var err error
 	if s.sorted == nil || s.sorted.Layout != l {
-		s.sorted, err = s.sort(l, batchesOf(s.pending), nil)
+		s.sorted, err = s.sort(keys.Means{Workers: s.opts.Workers}, l, batchesOf(s.pending), nil)
 	}
 	return s.sorted, err
 }
 
-func (s *Sorter) sort(l *Layout, batches []*Batch, order func(*Batch) (keys.List, error)) (*Sequence, error) {
-	lists := make([]keys.List, len(batches))
-	for i := range batches {
-		var err error
-		if batches[i], err = batches[i].Project(l); err != nil {
+// Recycle lends the memory of a loaded chunk to the next. Nothing may still
+// share its rows or its keys.
+func (s *Sorter) Recycle(loaded *Sequence) { s.spare.put(loaded.means.Scratch) }
+
+// Rest frees the recycled memory, which the budget counts only while it is in use.
+func (s *Sorter) Rest() { s.spare.drop() }
+
+func (s *Sorter) sort(means keys.Means, l *Layout, batches []*Batch, order func(*Batch) (keys.List, error)) (*Sequence, error) {
+	stretches, lists := make([]Stretch, len(batches)), make([]keys.List, len(batches))
+	for i, b := range batches {
+		b, err := b.Project(l)
+		if err == nil {
+			lists[i], err = orderOf(b, order)
+		}
+		if err != nil {
 			return nil, err
 		}
-		if lists[i], err = orderOf(batches[i], order); err != nil {
-			return nil, err
-		}
+		stretches[i] = Stretch{b, 0, b.Len}
 	}
-	sorted := sortBy(l, batches, lists)
-	if s.opts.KeepAll {
-		return sorted, nil
+	sorted, err := sortBy(means, l, stretches, lists)
+	if err != nil || s.opts.KeepAll {
+		return sorted, err
 	}
 	return sorted, sorted.Collapse()
 }
@@ -337,7 +347,7 @@ func (s *Sorter) Find(ctx context.Context, chunks []Chunk, probes *Batch, found 
 			}
 			if loaded != r.blocks[at] {
 				loaded = r.blocks[at]
-				if _, held, err = s.readBlock(ctx, loaded, true); err != nil {
+				if _, held, err = s.readBlock(ctx, loaded, true, nil); err != nil {
 					return err
 				}
 			}
@@ -361,4 +371,5 @@ func (s *Sorter) Close() {
 	s.free(s.pending)
 	s.pending, s.reserved, s.sorted = nil, 0, nil
 	s.spill.close()
+	s.spare.drop()
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"os"
+	"slices"
 	"sort"
 	"sync"
 
@@ -34,15 +35,20 @@ type block struct {
 
 // writeRun sorts batches and appends them to a run.
 func (s *Sorter) writeRun(ctx context.Context, out *run, l *Layout, batches []*Batch) error {
-	sorted, err := s.sort(l, batches, s.opts.Order)
+	scratch := s.spare.get()
+	defer s.spare.put(scratch)
+	sorted, err := s.sort(keys.Means{Scratch: scratch}, l, batches, s.opts.Order)
 	if err != nil {
 		return err
 	}
 	// One whole column at a time keeps the random reads within the processor's cache.
-	present := Present(l, sorted.Sources)
-	gathered, err := sorted.Gather(ctx, 1, present, 0, len(sorted.Picks))
-	if err != nil {
-		return err
+	present, all := Present(l, sorted.Sources), sorted.Part(0, len(sorted.Picks))
+	gathered := NewBatch(l, all.Len(), nil)
+	gathered.Ops, gathered.Uniform = all.Headers()
+	for _, at := range present {
+		if gathered.Columns[at], err = all.Column(at, scratch); err != nil {
+			return err
+		}
 	}
 	blockRows := int(max(s.opts.Budget.Total()/4096/sorted.RowBytes(), 1))
 	var image []byte
@@ -70,7 +76,7 @@ func (s *Sorter) writeRun(ctx context.Context, out *run, l *Layout, batches []*B
 }
 
 // read returns the rows of a chunk, in the order in which they apply.
-func (s *Sorter) read(ctx context.Context, runs []*run, chunk Chunk) (batches []*Batch, err error) {
+func (s *Sorter) read(ctx context.Context, runs []*run, chunk Chunk, scratch *columns.Scratch) (batches []*Batch, err error) {
 	for _, r := range runs {
 		first := sort.Search(len(r.blocks), func(i int) bool { return bytes.Compare(r.blocks[i].last, chunk.from) >= 0 })
 		for _, b := range r.blocks[first:] {
@@ -78,7 +84,7 @@ func (s *Sorter) read(ctx context.Context, runs []*run, chunk Chunk) (batches []
 				break
 			}
 			atEdge := bytes.Compare(b.first, chunk.from) < 0 || chunk.to != nil && bytes.Compare(b.last, chunk.to) >= 0
-			batch, order, err := s.readBlock(ctx, b, atEdge)
+			batch, order, err := s.readBlock(ctx, b, atEdge, scratch)
 			if err != nil {
 				return nil, err
 			}
@@ -97,11 +103,11 @@ func (s *Sorter) read(ctx context.Context, runs []*run, chunk Chunk) (batches []
 	return batches, nil
 }
 
-func (s *Sorter) readBlock(ctx context.Context, b *block, withOrder bool) (batch *Batch, order keys.List, err error) {
+func (s *Sorter) readBlock(ctx context.Context, b *block, withOrder bool, scratch *columns.Scratch) (batch *Batch, order keys.List, err error) {
 	if err := ctx.Err(); err != nil {
 		return nil, order, err
 	}
-	image := make([]byte, b.length)
+	image := columns.Make[byte](scratch, int(b.length))
 	if _, err := s.spill.file.ReadAt(image, b.offset); err != nil {
 		return nil, order, fmt.Errorf("reading the spill file: %w", err)
 	}
@@ -127,6 +133,39 @@ func (s *Sorter) readBlock(ctx context.Context, b *block, withOrder bool) (batch
 		order, err = orderOf(batch, s.opts.Order)
 	}
 	return batch, order, err
+}
+
+// scratches passes memory from each run or chunk on to the next.
+type scratches struct {
+	mu   sync.Mutex
+	idle []*columns.Scratch
+}
+
+func (s *scratches) get() *columns.Scratch {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	last := len(s.idle) - 1
+	if last < 0 {
+		return new(columns.Scratch)
+	}
+	scratch := s.idle[last]
+	s.idle = slices.Delete(s.idle, last, last+1)
+	return scratch
+}
+
+func (s *scratches) put(scratch *columns.Scratch) {
+	if scratch != nil {
+		scratch.Reset()
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.idle = append(s.idle, scratch)
+	}
+}
+
+func (s *scratches) drop() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.idle = nil
 }
 
 // spillFile is a temporary file that is made on first use.

@@ -48,6 +48,21 @@ func Serial[T any](visit func(T) error) func(T) error {
 	}
 }
 
+// Split calls do for consecutive parts of 0 to n, each on a goroutine of its own
+// unless n is too small to pay for that. Only a panic there makes it fail.
+func Split(workers, n int, do func(from, to int)) error {
+	const leastPart = 16 << 10
+	parts := min(workers, n/leastPart)
+	if parts <= 1 {
+		do(0, n)
+		return nil
+	}
+	return Each(context.Background(), parts, parts, func(_ context.Context, i int) error {
+		do(i*n/parts, (i+1)*n/parts)
+		return nil
+	})
+}
+
 // Recover, when deferred, turns a panic into an error. Arrow panics on
 // malformed arrays, and a caller cannot catch a panic on our goroutines.
 func Recover(err *error) {

@@ -158,7 +158,9 @@ func (d *decoder) applyFlatLevels(body []byte, w *pageSelection) (p pageValues, 
 		picks[count] = ranks[row]
 		count += int(flags[row])
 	}
-	p.wanted = selectPicks(picks[:count])
+	if p.wanted = selectPicks(picks[:count]); w.plugged != nil {
+		p.wanted = selection{to: p.count, picks: picks[:count]}
+	}
 	return p, true
 }
 
@@ -209,7 +211,8 @@ func (d *decoder) dictionaryIndexes(p *pageValues) ([]int32, bool) {
 		return nil, false
 	}
 	if picks := p.wanted.picks; picks != nil {
-		return resize(&d.wantedIndex, len(picks)), gather(d.wantedIndex, indexes, picks)
+		p.wanted.copyFixed(bytesOf(resize(&d.wantedIndex, len(picks))), bytesOf(indexes), 4)
+		return d.wantedIndex, true
 	}
 	return indexes[p.wanted.from:p.wanted.to], true
 }
@@ -222,7 +225,7 @@ func (d *decoder) addFixed(p *pageValues) bool {
 		indexes, ok := d.dictionaryIndexes(p)
 		return ok && gatherFixed(out, d.dictionary, width, indexes)
 	case d.chunk.encoding == format.DeltaBinaryPacked:
-		if p.wanted.count() == p.wanted.to {
+		if p.wanted.picks == nil && p.wanted.from == 0 {
 			return d.decodeDeltas(out, p)
 		}
 		if !d.decodeDeltas(resize(&d.numbers, p.wanted.to*width), p) {
@@ -243,11 +246,13 @@ func (d *decoder) addFixed(p *pageValues) bool {
 	return true
 }
 
-func (d *decoder) decodeDeltas(dst []byte, p *pageValues) bool {
+func (d *decoder) decodeDeltas(dst []byte, p *pageValues) (ok bool) {
 	if d.leaf.kind == format.Int32 {
-		return decodeDeltas(as[int32](dst), p.encoded, p.count)
+		_, ok = decodeDeltas(as[int32](dst), p.encoded, p.count)
+	} else {
+		_, ok = decodeDeltas(as[int64](dst), p.encoded, p.count)
 	}
-	return decodeDeltas(as[int64](dst), p.encoded, p.count)
+	return ok
 }
 
 func (d *decoder) addStrings(p *pageValues) error {
@@ -258,16 +263,17 @@ func (d *decoder) addStrings(p *pageValues) error {
 		}
 		return appendStrings(&d.out, d.dictionary, d.dictionarySpans, indexes)
 	}
-	if _, ok := findSpans(resize(&d.spans, p.wanted.to), p.encoded); !ok {
+	lengths := resize(&d.indexes, p.count)
+	text, ok := decodeDeltas(lengths, p.encoded, p.count)
+	switch {
+	case !ok:
+		return errPage
+	case p.wanted.picks == nil:
+		return appendText(&d.out, text, lengths[:p.wanted.to], p.wanted.from)
+	case !layOutSpans(resize(&d.spans, p.wanted.to), lengths, len(text)):
 		return errPage
 	}
-	picks := p.wanted.picks
-	if picks == nil && p.wanted.to <= PageRows {
-		picks = pageOffsets[p.wanted.from:p.wanted.to]
-	} else if picks == nil {
-		picks = countFrom(resize(&d.indexes, p.wanted.count()), p.wanted.from)
-	}
-	return appendStrings(&d.out, p.encoded, d.spans, picks)
+	return appendStrings(&d.out, text, d.spans, p.wanted.picks)
 }
 
 func (d *decoder) finish() *array.Data {

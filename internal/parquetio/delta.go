@@ -56,23 +56,24 @@ func appendDeltas[T int32 | int64](dst []byte, src []T, block *[deltaBlock]T) []
 	return dst
 }
 
-// decodeDeltas fills dst with the first of the count values in src.
-func decodeDeltas[T int32 | int64](dst []T, src []byte, count int) bool {
+// decodeDeltas fills dst with the first of the count values in src. If that is
+// all of them, rest is what follows.
+func decodeDeltas[T int32 | int64](dst []T, src []byte, count int) (rest []byte, ok bool) {
 	var buffer [16]byte
 	header := appendDeltaHeader(buffer[:0], count)
 	if len(src) < len(header) || string(src[:len(header)]) != string(header) {
-		return false
+		return nil, false
 	}
 	first, n := binary.Varint(src[len(header):])
 	if n <= 0 || len(dst) == 0 {
-		return n > 0
+		return nil, n > 0
 	}
 	last := T(first)
 	dst[0], dst, src = last, dst[1:], src[len(header)+n:]
 	for len(dst) > 0 {
 		least, n := binary.Varint(src)
 		if n <= 0 || len(src) < n+deltaParts {
-			return false
+			return nil, false
 		}
 		widths := src[n : n+deltaParts]
 		src = src[n+deltaParts:]
@@ -85,7 +86,7 @@ func decodeDeltas[T int32 | int64](dst []T, src []byte, count int) bool {
 			}
 			size := (p - from) * deltaPart / 8 * width
 			if width > 8*int(unsafe.Sizeof(last)) || size > len(src) {
-				return false
+				return nil, false
 			}
 			if parts := block[from*deltaPart : min(p*deltaPart, len(block))]; width == 0 {
 				clear(parts)
@@ -97,7 +98,7 @@ func decodeDeltas[T int32 | int64](dst []T, src []byte, count int) bool {
 		last = accumulate(block, last, T(least))
 		dst = dst[len(block):]
 	}
-	return true
+	return src, true
 }
 
 func accumulate[T int32 | int64](block []T, last, least T) T {

@@ -113,10 +113,12 @@ func (e *encoder) loadSample() error {
 func (e *encoder) chooseDirect() (encoding format.Encoding, bitsEach float64) {
 	l, n := e.leaf, min(e.values.n, sampleValues)
 	switch {
+	case l.kind == format.ByteArray && n < minSample:
+		return format.DeltaLengthByteArray, 0
+	case l.kind == format.ByteArray:
+		return format.DeltaLengthByteArray, 8 + 8*float64(e.values.offsets[n]-e.values.offsets[0])/float64(n)
 	case n < minSample || l.kind == format.Boolean:
 		return format.Plain, 0
-	case l.kind == format.ByteArray:
-		return format.Plain, 32 + 8*float64(e.values.offsets[n]-e.values.offsets[0])/float64(n)
 	case l.isInteger():
 		e.body = e.appendDeltas(e.body[:0], e.values.data[:n*l.width])
 		if len(e.body) < n*l.width*7/8 {
@@ -162,6 +164,8 @@ func (e *encoder) encodeAs(encoding format.Encoding, pages *[]byte) (fits bool, 
 			e.body = appendHybrid(append(e.body, byte(width)), e.indexes, width)
 		case format.DeltaBinaryPacked:
 			e.body = e.appendDeltas(e.body, e.values.data)
+		case format.DeltaLengthByteArray:
+			e.body = e.appendLengthsAndText(e.body)
 		default:
 			e.body = appendPlain(e.body, e.leaf.kind, &e.values)
 		}
@@ -176,9 +180,10 @@ func (e *encoder) encodeAs(encoding format.Encoding, pages *[]byte) (fits bool, 
 }
 
 var encodingLists = map[format.Encoding][]format.Encoding{
-	format.Plain:             {format.RLE, format.Plain},
-	format.DeltaBinaryPacked: {format.RLE, format.DeltaBinaryPacked},
-	format.RLEDictionary:     {format.RLE, format.Plain, format.RLEDictionary},
+	format.Plain:                {format.RLE, format.Plain},
+	format.DeltaBinaryPacked:    {format.RLE, format.DeltaBinaryPacked},
+	format.DeltaLengthByteArray: {format.RLE, format.DeltaLengthByteArray},
+	format.RLEDictionary:        {format.RLE, format.Plain, format.RLEDictionary},
 }
 
 func (e *encoder) begin(encoding format.Encoding, pages *[]byte) {
@@ -208,6 +213,16 @@ func (e *encoder) appendDeltas(dst, src []byte) []byte {
 		return appendDeltas(dst, as[int32](src), &e.block32)
 	}
 	return appendDeltas(dst, as[int64](src), &e.block64)
+}
+
+// appendLengthsAndText keeps strings end to end, as Arrow has them, so that
+// writing and reading them is one copy.
+func (e *encoder) appendLengthsAndText(dst []byte) []byte {
+	v, lengths := &e.values, resize(&e.indexes, e.values.n)
+	for i := range lengths {
+		lengths[i] = v.offsets[i+1] - v.offsets[i]
+	}
+	return append(appendDeltas(dst, lengths, &e.block32), v.data[v.offsets[0]:v.offsets[v.n]]...)
 }
 
 func appendPlain(dst []byte, kind format.Type, v *values) []byte {

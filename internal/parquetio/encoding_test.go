@@ -27,10 +27,10 @@ func TestChoiceOfEncodingAndCodec(t *testing.T) {
 		{"random integers", numbers(arrow.PrimitiveTypes.Uint64, rows, func(int) uint64 { return r.Uint64() }), format.Plain, format.Uncompressed},
 		{"times", wide.Column(2), format.DeltaBinaryPacked, format.Uncompressed},
 		{"cities", wide.Column(4), format.RLEDictionary, format.Uncompressed},
-		{"addresses", wide.Column(7), format.Plain, format.Snappy},
+		{"addresses", wide.Column(7), format.DeltaLengthByteArray, format.Snappy},
 		{"weights", wide.Column(8), format.RLEDictionary, format.Uncompressed},
-		{"too many strings, late", texts(rows, func(row int) string { return fmt.Sprint("name ", max(0, row-2*PageRows)) }), format.Plain, format.Snappy},
-		{"too long strings, late", texts(rows, func(row int) string { return strings.Repeat("x", max(0, row-rows+500)) }), format.Plain, format.Snappy},
+		{"too many strings, late", texts(rows, func(row int) string { return fmt.Sprint("name ", max(0, row-2*PageRows)) }), format.DeltaLengthByteArray, format.Snappy},
+		{"too long strings, late", texts(rows, func(row int) string { return strings.Repeat("x", max(0, row-rows+500)) }), format.DeltaLengthByteArray, format.Snappy},
 		{"too many floats, late", numbers(arrow.PrimitiveTypes.Float32, rows, func(row int) float32 { return float32(max(0, row-2*PageRows)) }), format.Plain, format.Snappy},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -67,7 +67,7 @@ func checkDeltas[T int32 | int64](t *testing.T, bits int, other func(dst []T, sr
 			}
 			for _, first := range []int{n, r.IntN(n + 1)} {
 				got := make([]T, n+1)
-				if !decodeDeltas(got[:first], encoded, n) || !slices.Equal(got[:first], want[:first]) || got[first] != 0 {
+				if _, ok := decodeDeltas(got[:first], encoded, n); !ok || !slices.Equal(got[:first], want[:first]) || got[first] != 0 {
 					t.Fatalf("the first %d of %d deltas of %d bits are misread", first, n, width)
 				}
 			}

@@ -160,7 +160,8 @@ func (f *File) addRowGroup(g *format.RowGroup) bool {
 }
 
 func (c *storedChunk) readable(l *leaf) bool {
-	known := c.encoding == format.Plain ||
+	known := c.encoding == format.Plain && l.kind != format.ByteArray ||
+		c.encoding == format.DeltaLengthByteArray && l.kind == format.ByteArray ||
 		c.encoding == format.DeltaBinaryPacked && l.isInteger() ||
 		c.encoding == format.RLEDictionary && l.kind != format.Boolean
 	return known && (c.codec == format.Uncompressed || c.codec == format.Snappy)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -118,10 +119,20 @@ func (f *File) Prefetch(ctx context.Context, source storage.Reader, columns []in
 // of ranges end to end. Ranges ascend and do not overlap. It fetches only the
 // pages that it needs, in one call of source.Read.
 func (f *File) Read(ctx context.Context, source storage.Reader, columns []int, ranges []Range) ([]arrow.Array, error) {
+	return f.ReadExcept(ctx, source, columns, ranges, nil)
+}
+
+// ReadExcept is Read without some rows, which ascend strictly. If there are any,
+// the ranges must be whole pages, and the rows come in an order of their own,
+// which is the same in all the columns of one call.
+func (f *File) ReadExcept(ctx context.Context, source storage.Reader, columns []int, ranges []Range, holes []uint32) ([]arrow.Array, error) {
 	r := f.newReading()
 	defer r.release()
 	if err := r.plan(columns, ranges, &r.picks); err != nil {
 		return nil, err
+	}
+	if len(holes) > 0 {
+		r.leaveOut(holes, slices.ContainsFunc(columns, func(i int) bool { return len(f.columns[i].children) > 0 }))
 	}
 	if err := r.fetch(ctx, source); err != nil {
 		return nil, err

@@ -11,6 +11,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/tarn-table/tarn/internal/columns"
 	"github.com/tarn-table/tarn/internal/columns/columnstest"
@@ -157,6 +158,37 @@ func checkRead(t *testing.T, file *testFile, batch arrow.RecordBatch, ranges []R
 	}
 }
 
+// checkReadExcept leaves out a share of the rows. A column of row numbers tells
+// the order that the others must have.
+func checkReadExcept(t *testing.T, r *rand.Rand, batch arrow.RecordBatch, share float64) {
+	t.Helper()
+	var holes []uint32
+	var all, kept []int64
+	for row := range batch.NumRows() {
+		if all = append(all, row); r.Float64() < share {
+			holes = append(holes, uint32(row))
+		} else {
+			kept = append(kept, row)
+		}
+	}
+	numbers := array.NewInt64Builder(memory.DefaultAllocator)
+	numbers.AppendValues(all, nil)
+	file := writeWhole(batchOf(append([]arrow.Array{numbers.NewArray()}, batch.Columns()...)...))
+	f := must(file.open())
+	got := must(f.ReadExcept(t.Context(), file, allColumns(f), []Range{{0, f.Rows()}}, holes))
+	order := got[0].(*array.Int64).Int64Values()
+	if !slices.Equal(slices.Sorted(slices.Values(order)), kept) {
+		t.Fatalf("got %d rows, which are not the %d that are no holes", len(order), len(kept))
+	}
+	var ranges []Range
+	for _, row := range order {
+		ranges = append(ranges, Range{row, row + 1})
+	}
+	for i, column := range got[1:] {
+		checkRows(t, column, batch.Column(i), ranges)
+	}
+}
+
 func TestEveryTypeComesBackForAnyRanges(t *testing.T) {
 	for seed, typ := range columnstest.Types()[:42] {
 		t.Run(fmt.Sprint(seed, typ.Name()), func(t *testing.T) {
@@ -172,6 +204,9 @@ func TestEveryTypeComesBackForAnyRanges(t *testing.T) {
 			n := int64(rows)
 			for _, ranges := range [][]Range{nil, {{0, n}}, {{n - 1, n}}, {{PageRows - 3, PageRows + 30}}, randomRanges(r, n, 40, 30), randomRanges(r, n, 1, 200)} {
 				checkRead(t, file, batch, ranges)
+			}
+			for _, share := range []float64{0.001, 0.3, 0.999, 1} {
+				checkReadExcept(t, r, batch, share)
 			}
 			checkBounds(t, file, batch)
 			checkWithArrow(t, file, batch)

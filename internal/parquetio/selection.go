@@ -9,10 +9,12 @@ import (
 type Range struct{ From, To int64 }
 
 // A selection is some rows or values: all from from up to to or, if picks is
-// set, only those. Picks ascend, from from to to-1.
+// set, only those. Picks lie from from to to-1, and ascend unless holes are plugged.
 type selection struct {
 	from, to int
 	picks    []int32
+	// plugged, if not nil, lists the only i for which picks[i] is not i.
+	plugged []int32
 }
 
 func selectPicks(picks []int32) selection {
@@ -44,8 +46,30 @@ func (s *selection) at(i int) int {
 func (s *selection) copyFixed(dst, src []byte, width int) {
 	if src = src[:s.to*width]; s.picks == nil {
 		copy(dst, src[s.from*width:])
-	} else {
+	} else if s.plugged == nil {
 		gatherFixed(dst, src, width, s.picks)
+	} else {
+		copy(dst, src[:len(s.picks)*width])
+		s.plug(dst, src, width)
+	}
+}
+
+func (s *selection) plug(dst, src []byte, width int) {
+	switch width {
+	case 4:
+		plugNumbers(s, as[uint32](dst), as[uint32](src))
+	case 8:
+		plugNumbers(s, as[uint64](dst), as[uint64](src))
+	default:
+		for _, at := range s.plugged {
+			copy(dst[int(at)*width:], src[int(s.picks[at])*width:][:width])
+		}
+	}
+}
+
+func plugNumbers[T uint32 | uint64](s *selection, dst, src []T) {
+	for _, at := range s.plugged {
+		dst[at] = src[s.picks[at]]
 	}
 }
 
@@ -126,4 +150,50 @@ func listRows(picks *[]int32, ranges []Range, start, end int64) []int32 {
 	}
 	*picks = (*picks)[:at+n]
 	return out[:n]
+}
+
+// leaveOut takes ascending holes out of whole pages.
+//
+// Closing each hole would move every row after it, which costs a narrow column
+// half as much as decoding it. So a hole is plugged with one of the last rows of
+// its page, unless the rows must stay in order.
+func (r *reading) leaveOut(holes []uint32, ordered bool) {
+	for i := range r.wanted {
+		w := &r.wanted[i]
+		start := r.file.pageStarts[w.page]
+		from, _ := slices.BinarySearch(holes, uint32(start))
+		to, _ := slices.BinarySearch(holes, uint32(start)+uint32(w.rows))
+		own := holes[from:to]
+		if holes = holes[to:]; len(own) == 0 {
+			continue
+		}
+		room := extend(&r.picks, w.rows)
+		picks := room[:w.rows-len(own)]
+		if ordered {
+			w.selection = selectPicks(closeHoles(picks, own, uint32(start), w.rows))
+			continue
+		}
+		copy(picks, pageOffsets)
+		plugged, last := room[len(picks):][:0], uint32(w.rows)
+		for len(own) > 0 {
+			if last--; own[len(own)-1] == uint32(start)+last {
+				own = own[:len(own)-1]
+				continue
+			}
+			hole := int32(own[0] - uint32(start))
+			picks[hole], plugged, own = int32(last), append(plugged, hole), own[1:]
+		}
+		w.picks, w.plugged = picks, plugged
+	}
+}
+
+// closeHoles lists the other rows of a page that begins at row start.
+func closeHoles(picks []int32, holes []uint32, start uint32, rows int) []int32 {
+	n, next := 0, 0
+	for _, hole := range holes {
+		n += copy(picks[n:], pageOffsets[next:hole-start])
+		next = int(hole-start) + 1
+	}
+	copy(picks[n:], pageOffsets[next:rows])
+	return picks
 }

@@ -21,6 +21,51 @@ func findSpans(spans []span, src []byte) (end int, ok bool) {
 	return end, end <= len(src)
 }
 
+// layOutSpans puts strings end to end, and reports whether they fit in size.
+func layOutSpans(spans []span, lengths []int32, size int) bool {
+	var end uint64
+	for i, length := range lengths[:len(spans)] {
+		spans[i] = span{uint32(end), uint32(length)}
+		end += uint64(uint32(length))
+	}
+	return end <= uint64(size)
+}
+
+// appendText copies strings that lie end to end in src, but for the first few.
+func appendText(out *values, src []byte, lengths []int32, skip int) error {
+	var from uint64
+	for _, length := range lengths[:skip] {
+		from += uint64(uint32(length))
+	}
+	lengths = lengths[skip:]
+	ends, start := extend(&out.offsets, len(lengths))[:len(lengths)], uint64(len(out.data))
+	total := start
+	for i, length := range lengths {
+		total += uint64(uint32(length))
+		ends[i] = int32(total)
+	}
+	if from+total-start > uint64(len(src)) {
+		return errPage
+	}
+	if err := out.grow(int(total)); err != nil {
+		return err
+	}
+	copy(out.data[start:], src[from:])
+	return nil
+}
+
+// grow lengthens the data, and leaves it slack.
+func (v *values) grow(size int) error {
+	if size > maxArraySize {
+		return errTooLarge
+	}
+	if size+slack > cap(v.data) {
+		v.data = append(allocate(size+size/4), v.data...)
+	}
+	v.data = v.data[:size]
+	return nil
+}
+
 // appendStrings copies picked strings. Their spans lie within src, which has slack.
 func appendStrings(out *values, src []byte, spans []span, picks []int32) error {
 	ends, start := extend(&out.offsets, len(picks))[:len(picks)], len(out.data)
@@ -32,13 +77,9 @@ func appendStrings(out *values, src []byte, spans []span, picks []int32) error {
 		total += int(spans[pick].length)
 		ends[i] = int32(total)
 	}
-	if total > maxArraySize {
-		return errTooLarge
+	if err := out.grow(total); err != nil {
+		return err
 	}
-	if total+slack > cap(out.data) {
-		out.data = append(allocate(total+total/4), out.data...)
-	}
-	out.data = out.data[:total]
 	// The block is somewhat above the mean length, so that it holds most strings.
 	switch dst, mean := out.data[start:], (total-start)/len(picks); {
 	case total == start:

@@ -39,8 +39,13 @@ type File interface {
 type osFileSystem struct{}
 
 func (osFileSystem) Create(path string) (File, error) {
-	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err != nil {
+		return nil, err
+	}
+	return writtenEagerly(file), nil
 }
+
 func (osFileSystem) Open(path string) (File, error)             { return os.Open(path) }
 func (osFileSystem) Stat(path string) (fs.FileInfo, error)      { return os.Stat(path) }
 func (osFileSystem) ReadDir(path string) ([]fs.DirEntry, error) { return os.ReadDir(path) }

@@ -1,0 +1,7 @@
+//go:build !linux
+
+package storage
+
+import "os"
+
+func writtenEagerly(file *os.File) File { return file }
