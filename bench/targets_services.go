@@ -50,21 +50,28 @@ func (s *suite) sustained() []figure {
 	// Scanning the snapshots afterwards gives the maintenance no time off the clock.
 	t = s.open(t.dir, s.reference, t.model, manual)
 	t.verify()
-	var perRow []float64
+	t.compact(nil)
+	perRow := func(snapshot *table.Snapshot) func() float64 {
+		return func() float64 {
+			taken, rows := t.scan(snapshot)
+			return taken / float64(rows) * 1e9
+		}
+	}
 	var live int64
+	slowest, compacted := 0.0, 1.0
 	for _, number := range sampled {
 		snapshot := must(t.Snapshot(s.ctx, &table.SnapshotOptions{Commit: table.Set(number)}))
 		t.scan(snapshot) // so that it is in the page cache, as the baseline is
-		taken, rows := t.scan(snapshot)
-		perRow, live = append(perRow, taken/float64(rows)*1e9), liveBytes(snapshot)
+		if taken, baseline := alternated(3, perRow(snapshot), perRow(t.snapshot())); taken/baseline > slowest/compacted {
+			slowest, compacted = taken, baseline
+		}
+		live = liveBytes(snapshot)
 	}
-	t.compact(nil)
-	compacted := repeated(t.scanner()) / float64(t.model.Known()) * 1e9
 	compactedMiB, rows := float64(liveBytes(t.snapshot()))/(1<<20), float64(s.batch.Rows)/1000
 	return []figure{
 		measured("rate, maintenance included", total*rows/elapsed, "k rows/s").against("single upsert", rows/single.seconds).atLeast(1.0 / 3),
 		seconds("last 50 batches", sum(times[total-window:])).against("second 50", sum(times[window:2*window])).atMost(1.3),
-		measured("slowest scan", slices.Max(perRow), "ns/row").against("compacted", compacted).atMost(2),
+		measured("slowest scan", slowest, "ns/row").against("compacted", compacted).atMost(2),
 		seconds("slowest batch", slices.Max(times)),
 		mebibytes("write amplification", written).against("batches as plain files", float64(total*plain.bytes)/(1<<20)),
 		mebibytes("space amplification, newest snapshot", live).against("compacted", compactedMiB),

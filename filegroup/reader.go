@@ -67,7 +67,7 @@ type source struct {
 	file  *timeline.File
 	// reader is nil while a local file is idle, as a slice can have thousands.
 	reader storage.Reader
-	// block is decoded whole pages of tracked columns, from row blockStart.
+	// block is decoded whole pages, from row blockStart.
 	block      *ops.Batch
 	blockStart int64
 	// fetched is the row up to which a remote file has been asked for.
@@ -192,6 +192,9 @@ func (s *source) fillExcept(ctx context.Context, b *ops.Batch, rows ranges, hole
 	if withOps && (!s.isLog() || b.Len == 0) {
 		b.Uniform = ops.Row
 	}
+	if !withOps && !slices.ContainsFunc(positions, func(at int) bool { return b.Columns[at] == nil }) {
+		return nil
+	}
 	lacking := slices.DeleteFunc(slices.Clone(positions), func(at int) bool { return b.Columns[at] != nil })
 	present, places := s.stored(lacking, withOps)
 	if len(places) == 0 || b.Len == 0 {
@@ -236,14 +239,14 @@ func (s *source) read(ctx context.Context, rows ranges, positions []int) (*ops.B
 	return b, b.EncodeKeys()
 }
 
-// load makes the block hold a row. A new block goes on to row ahead.
-func (s *source) load(ctx context.Context, row, ahead int64) (err error) {
+// load makes the block hold a row, with some columns. A new block goes on to row ahead.
+func (s *source) load(ctx context.Context, row, ahead int64, positions []int) (err error) {
 	if s.block != nil && row >= s.blockStart && row < s.blockStart+int64(s.block.Len) {
-		return nil
+		return s.fill(ctx, s.block, ranges{}.with(s.blockStart, s.blockStart+int64(s.block.Len)), positions)
 	}
 	pages := ranges{}.with(s.starts[s.pageOf(row)], s.starts[s.pageOf(ahead-1)+1])
 	s.blockStart = pages[0].From
-	if s.block, err = s.read(ctx, pages, s.owner.tracked); err != nil {
+	if s.block, err = s.read(ctx, pages, positions); err != nil {
 		s.block = nil
 		return err
 	}

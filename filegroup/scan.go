@@ -67,16 +67,26 @@ func (r *Reader) Scan(ctx context.Context, s Slice, portion Portion, where *filt
 	if err != nil {
 		return err
 	}
-	return w.each(ctx, wanted, func(m *window) error {
+	later := w.postpone(emit)
+	err = w.each(ctx, wanted, func(m *window) error {
+		if err := later.take(ctx, m); err != nil {
+			return err
+		}
 		if m.patchesBase {
 			return emit(m.sorted(ctx))
 		}
-		m.rows.BySource()
-		if err := emit(m.changed(ctx)); err != nil {
-			return err
+		if len(m.rows.Picks) > 0 {
+			m.rows.BySource()
+			if err := emit(m.changed(ctx)); err != nil {
+				return err
+			}
 		}
 		return emit(m.unchanged(ctx))
 	})
+	if err != nil {
+		return err
+	}
+	return later.flush(ctx, true)
 }
 
 // Matching returns the rows of a batch that match a filter.

@@ -18,6 +18,10 @@ type walk struct {
 	deleted []uint32
 	// cursors holds what is left of each part that applies over the base.
 	cursors []part
+	// headOnly, if set, marks the cursors of which only the layout's Head is read.
+	headOnly []bool
+	// origins has an entry for each source of the current window's operations.
+	origins []origin
 	// from and to bound the current window; nil is open.
 	from, to []byte
 	started  bool
@@ -74,8 +78,9 @@ func (w *walk) next(ctx context.Context) (*ops.Sequence, error) {
 		}
 	}
 	var stretches []ops.Stretch
+	w.origins = w.origins[:0]
 	for i := range w.cursors {
-		taken, err := w.advance(ctx, &w.cursors[i])
+		taken, err := w.advance(ctx, i)
 		if err != nil {
 			return nil, err
 		}
@@ -101,7 +106,11 @@ func (w *walk) limit(p part, row int64) {
 }
 
 // advance takes a cursor's rows that are in the window.
-func (w *walk) advance(ctx context.Context, c *part) (stretches []ops.Stretch, _ error) {
+func (w *walk) advance(ctx context.Context, cursor int) (stretches []ops.Stretch, _ error) {
+	c, columns := &w.cursors[cursor], w.reader.tracked
+	if w.headOnly != nil && w.headOnly[cursor] {
+		columns = w.reader.layout.Head
+	}
 	end := c.To
 	if w.to != nil && c.From < c.To {
 		page := c.pageOf(c.From)
@@ -111,13 +120,14 @@ func (w *walk) advance(ctx context.Context, c *part) (stretches []ops.Stretch, _
 		end = min(end, c.starts[c.firstPage(page, c.pageOf(c.To-1)+1, w.to)])
 	}
 	for c.From < end {
-		if err := c.load(ctx, c.From, max(end, min(w.reach(*c), c.To))); err != nil {
+		if err := c.load(ctx, c.From, max(end, min(w.reach(*c), c.To)), columns); err != nil {
 			return nil, err
 		}
 		first, last := int(c.From-c.blockStart), min(int(end-c.blockStart), c.block.Len)
 		from, to := w.within(c.block.Keys.Slice(first, last))
 		if from < to {
 			stretches = append(stretches, ops.Stretch{Batch: c.block, From: first + from, To: first + to})
+			w.origins = append(w.origins, origin{cursor, c.blockStart})
 		}
 		if c.From += int64(to); first+to < last {
 			break
