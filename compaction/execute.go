@@ -30,6 +30,7 @@ func (e Executor) Run(ctx context.Context, task Task) (*Result, error) {
 	out := e.Output
 	reader := out.Files.NewReader(out.Layout, out.Layout.All, out.WindowBytes)
 	defer reader.Close()
+	reader.Workers = out.Workers
 	result := &Result{Task: task}
 	if task.Action == MergeLogs {
 		return result, e.mergeLogs(ctx, reader, result)

@@ -2,9 +2,12 @@ package compaction
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/tarn-table/tarn/timeline"
 )
 
 var actionNames = [...]string{"nothing", "merge", "fold", "full"}
@@ -43,18 +46,47 @@ func TestStrategies(t *testing.T) {
 	}
 }
 
+// With even updates, groups begin in step, and all would fall due at once.
+func TestDefaultStrategySpreadsCompaction(t *testing.T) {
+	const groups, rows, batchRows, batches = 40, 1_000_000, 5000, 400
+	all := make([]Slice, groups)
+	var rewrites int
+	for batch := range batches {
+		for i := range all {
+			s := &all[i]
+			s.Group, s.BaseRows, s.BaseSize = timeline.GroupID(i+1), rows, 50*rows
+			s.Logs, s.LogRows, s.LogSize = s.Logs+1, s.LogRows+batchRows, s.LogSize+50*batchRows
+		}
+		choices := slices.DeleteFunc(Default().Choose(all), func(c Choice) bool { return c.Action != Full })
+		for _, c := range choices {
+			all[c.Slice.Group-1] = Slice{}
+		}
+		var debt int64
+		for _, s := range all {
+			debt += s.LogRows
+		}
+		if rewrites += len(choices); len(choices) > 3 || debt > groups*rows*11/100 {
+			t.Fatalf("batch %d: %d rewrites leave %d rows in logs", batch, len(choices), debt)
+		}
+	}
+	if each := float64(rewrites) * rows / (groups * batchRows * batches); each < 4 || each > 5.5 {
+		t.Errorf("%.1f rows were rewritten for each update, want about 5", each)
+	}
+}
+
 func TestDefaultStrategy(t *testing.T) {
 	const rows, size = 1_000_000, 50 << 20
 	for name, c := range map[string]struct {
 		slice Slice
 		want  Action
 	}{
-		"a light debt":         {Slice{BaseRows: rows, BaseSize: size, Logs: 3, LogRows: rows / 100, LogSize: size / 100}, 0},
-		"a heavy debt":         {Slice{BaseRows: rows, BaseSize: size, Logs: 3, LogRows: rows / 3, LogSize: size / 3}, Full},
-		"a heavy fold":         {Slice{BaseRows: rows, BaseSize: size, FoldRows: rows / 3, FoldSize: size / 3}, Full},
-		"many small logs":      {Slice{BaseRows: rows, BaseSize: size, Logs: 100, LogRows: 100, LogSize: 1 << 17}, MergeLogs},
-		"a light and old debt": {Slice{BaseRows: rows, BaseSize: size, Logs: 1, LogRows: 1, LogSize: 900, LogAge: 48 * time.Hour}, Fold},
-		"a tiny table":         {Slice{BaseRows: 3, BaseSize: 900, Logs: 2, LogRows: 9, LogSize: 1800}, 0},
+		"a light debt":          {Slice{BaseRows: rows, BaseSize: size, Logs: 3, LogRows: rows / 100, LogSize: size / 100}, 0},
+		"a heavy debt":          {Slice{BaseRows: rows, BaseSize: size, Logs: 3, LogRows: rows / 3, LogSize: size / 3}, Full},
+		"a heavy fold":          {Slice{BaseRows: rows, BaseSize: size, FoldRows: rows / 3, FoldSize: size / 3}, Full},
+		"many small logs":       {Slice{BaseRows: rows, BaseSize: size, Logs: 100, LogRows: 100, LogSize: 1 << 17}, MergeLogs},
+		"many logs, nearly due": {Slice{BaseRows: rows, BaseSize: size, Logs: 30, LogRows: rows / 6, LogSize: size / 6}, 0},
+		"a light and old debt":  {Slice{BaseRows: rows, BaseSize: size, Logs: 1, LogRows: 1, LogSize: 900, LogAge: 48 * time.Hour}, Fold},
+		"a tiny table":          {Slice{BaseRows: 3, BaseSize: 900, Logs: 2, LogRows: 9, LogSize: 1800}, 0},
 	} {
 		for c.slice.Group = 1; c.slice.Group < 20; c.slice.Group++ {
 			var got Action

@@ -3,6 +3,9 @@ package filegroup
 import (
 	"context"
 	"slices"
+	"sync/atomic"
+
+	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/tarn-table/tarn/internal/failure"
 	"github.com/tarn-table/tarn/internal/ops"
@@ -32,6 +35,8 @@ type Reader struct {
 	windowBytes      int64
 	open             map[string]*source
 
+	// Workers, if above 1, share the columns of a long read of a local file.
+	Workers int
 	// Stats grows as the Reader is used.
 	Stats Stats
 }
@@ -201,7 +206,7 @@ func (s *source) fillExcept(ctx context.Context, b *ops.Batch, rows ranges, hole
 		return nil
 	}
 	return s.use(ctx, func(reader storage.Reader) error {
-		arrays, err := s.ReadExcept(ctx, countingReader{reader, &s.owner.Stats.Bytes}, places, rows, holes)
+		arrays, err := s.decode(ctx, countingReader{reader, &s.owner.Stats.Bytes}, places, rows, holes)
 		if err != nil {
 			return err
 		}
@@ -217,6 +222,19 @@ func (s *source) fillExcept(ctx context.Context, b *ops.Batch, rows ranges, hole
 	})
 }
 
+func (s *source) decode(ctx context.Context, reader storage.Reader, places []int, rows ranges, holes []uint32) ([]arrow.Array, error) {
+	const fewRows = 4 * parquetio.PageRows
+	if s.owner.Workers <= 1 || len(holes) > 0 || s.owner.files.store.Remote() || rows.count() < fewRows {
+		return s.ReadExcept(ctx, reader, places, rows, holes)
+	}
+	arrays := make([]arrow.Array, len(places))
+	return arrays, parallel.Each(ctx, s.owner.Workers, len(places), func(ctx context.Context, i int) error {
+		column, err := s.Read(ctx, reader, places[i:i+1], rows)
+		copy(arrays[i:], column)
+		return err
+	})
+}
+
 type countingReader struct {
 	storage.Reader
 	bytes *int64
@@ -224,7 +242,7 @@ type countingReader struct {
 
 func (r countingReader) Read(ctx context.Context, ranges ...storage.Range) error {
 	for _, part := range ranges {
-		*r.bytes += int64(len(part.Data))
+		atomic.AddInt64(r.bytes, int64(len(part.Data)))
 	}
 	return r.Reader.Read(ctx, ranges...)
 }

@@ -143,7 +143,60 @@ func (d *differ) run(ctx context.Context, visit func(changed) error) error {
 		return err
 	}
 	maxOrder := d.from.MaxOrder()
+	if plain, err := d.plainPuts(ctx, sorter, maxOrder); err != nil || plain != nil {
+		for i := 0; err == nil && i < len(plain); i++ {
+			err = visit(d.appeared(plain[i]))
+		}
+		return err
+	}
 	return t.drain(ctx, sorter, d.layout, d.tracked, func(b *ops.Batch) error { return d.replay(ctx, b, maxOrder, visit) })
+}
+
+// plainPuts returns the operations as they were read, if each is its key's only
+// one and is the change itself. They then need no copy in order of key.
+func (d *differ) plainPuts(ctx context.Context, sorter *ops.Sorter, maxOrder []byte) ([]*ops.Batch, error) {
+	if sorter.Spilled() {
+		return nil, nil
+	}
+	s, err := sorter.Load(ctx, ops.Chunk{}, d.layout)
+	if err != nil || !s.Unique {
+		return nil, err
+	}
+	var rows int
+	for _, b := range s.Sources {
+		decides, err := d.decider(b, maxOrder)
+		for row := range b.Len {
+			if err != nil || !decides(row) {
+				return nil, err
+			}
+		}
+		rows += b.Len
+	}
+	if rows != len(s.Picks) {
+		return nil, nil
+	}
+	return s.Sources, nil
+}
+
+// decider returns a test of whether an operation is a put that leaves the same
+// change, whatever the earlier state has.
+func (d *differ) decider(b *ops.Batch, maxOrder []byte) (func(row int) bool, error) {
+	l := d.layout
+	var tracked ops.Mask
+	for _, at := range d.tracked {
+		tracked = tracked.With(l.Schema.ID(at))
+	}
+	orders, err := ops.NewOrders([]*ops.Batch{b}, l.Order())
+	return func(row int) bool {
+		op := b.Op(row)
+		return !d.before && d.where == nil && op.Kind() == ops.Put &&
+			(op.Resets() || surelyWins(l, op, tracked, orders.At(ops.Pick{Row: int32(row)}), maxOrder))
+	}, err
+}
+
+// appeared gives every row of a batch as a change with no earlier row.
+func (d *differ) appeared(b *ops.Batch) changed {
+	return changed{ops.NewBatch(d.layout, 0, ops.Row), b, slices.Repeat([]int32{-1}, b.Len), where(b.Len, func(int) bool { return true })}
 }
 
 var errBulk = errors.New("a commit changed rows that its files do not show")
@@ -180,18 +233,13 @@ func (t *Table) drain(ctx context.Context, sorter *ops.Sorter, l *ops.Layout, co
 // replay finds the changes that sorted operations make to the earlier state.
 func (d *differ) replay(ctx context.Context, b *ops.Batch, maxOrder []byte, visit func(changed) error) error {
 	l := d.layout
-	orders, err := ops.NewOrders([]*ops.Batch{b}, l.Order())
+	decides, err := d.decider(b, maxOrder)
 	if err != nil {
 		return err
 	}
-	var tracked ops.Mask
-	for _, at := range d.tracked {
-		tracked = tracked.With(l.Schema.ID(at))
-	}
 	distinct, starts := ops.Sort(l, []*ops.Batch{b}).Distinct()
 	needed := where(distinct.Len(), func(k int) bool {
-		first := b.Op(int(starts[k]))
-		needs := d.before || d.where != nil || !first.Resets() && !surelyWins(l, first, tracked, orders.At(ops.Pick{Row: starts[k]}), maxOrder)
+		needs := !decides(int(starts[k]))
 		for row := starts[k]; row < starts[k+1] && !needs; row++ {
 			needs = b.Op(int(row)).Kind() != ops.Put // a delete shows only if there was a row
 		}
@@ -251,15 +299,14 @@ func (d *differ) emit(c changed, visit func(changed) error) error {
 // record gives changes their public form.
 func (d *differ) record(c changed) (arrow.RecordBatch, error) {
 	rows := &ops.Selection{Layout: d.layout, Sources: []*ops.Batch{c.later, c.earlier}, Op: ops.Row}
-	verbs := array.NewStringBuilder(memory.DefaultAllocator)
-	verbs.Reserve(len(c.is))
-	verbs.ReserveData(len("upsert") * len(c.is))
+	rows.Picks = make([]ops.Pick, 0, len(c.is))
+	const upsert, remove = "upsert", "delete" // of one length
+	verbs := columns.RepeatBytes([]byte(upsert), len(c.is))
 	for i, row := range c.is {
 		if rows.Picks = append(rows.Picks, ops.Pick{Source: row >> 31, Row: row}); row >= 0 {
-			verbs.Append("upsert")
 			continue
 		}
-		verbs.Append("delete")
+		copy(verbs.Value(i), remove)
 		for _, at := range d.layout.Identity {
 			rows.Patch(at, ops.Pick{Source: 1, Row: c.was[i]})
 		}
@@ -270,7 +317,7 @@ func (d *differ) record(c changed) (arrow.RecordBatch, error) {
 			return nil, err
 		}
 	}
-	all := append([]arrow.Array{verbs.NewArray()}, d.columns(b)...)
+	all := append([]arrow.Array{array.NewStringData(array.NewData(arrow.BinaryTypes.String, verbs.Len(), verbs.Data().Buffers(), nil, 0, 0))}, d.columns(b)...)
 	if d.before {
 		before, err := d.earlierRows(c)
 		if err != nil {

@@ -22,8 +22,7 @@ func (d *differ) compare(ctx context.Context, visit func(changed) error) error {
 	t, l := d.table, d.layout
 	if len(d.from.Groups) == 0 {
 		return d.read(ctx, d.to, filegroup.Slices(d.to), d.tracked, func(b *ops.Batch) error {
-			all := where(b.Len, func(int) bool { return true })
-			return d.emit(changed{ops.NewBatch(l, 0, ops.Row), b, slices.Repeat([]int32{-1}, b.Len), all}, visit)
+			return d.emit(d.appeared(b), visit)
 		})
 	}
 	opts := t.sortOptions()

@@ -98,6 +98,7 @@ func (t *Table) eachWritten(ctx context.Context, entries []timeline.Entry, l *op
 func (t *Table) eachWrittenAt(ctx context.Context, entries []timeline.Entry, l *ops.Layout, columns []int, test func(*timeline.File) bool, visit func(*ops.Batch, *timeline.File, int64) error) error {
 	reader := t.files.NewReader(l, columns, t.budget.WindowBytes())
 	defer reader.Close()
+	reader.Workers = t.opts.Workers
 	for _, entry := range entries {
 		for _, file := range entry.Written {
 			if test != nil && !test(file) {

@@ -32,8 +32,8 @@ func TestWritersWaitOnceDebtOutgrowsItsBound(t *testing.T) {
 	}{
 		{"logs of one group", 66, func(int) receipt { return receipt{Total: "0", Tip: "0"} }},
 		{"index runs", 65, func(n int) receipt { return receipts(n, n+1)[0] }},
-		// Three logs of 23 MiB are just within 64 MiB plus 30% of the base.
-		{"bytes of logs", 5, func(int) receipt { return receipt{Total: "0", Tip: "0", Note: long} }},
+		// Three logs of 23 MiB are just over 64 MiB.
+		{"bytes of logs", 4, func(int) receipt { return receipt{Total: "0", Tip: "0", Note: long} }},
 	} {
 		t.Run(c.debt, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

@@ -48,7 +48,8 @@ func (t *Table) lookup(ctx context.Context, state *timeline.State, l *ops.Layout
 }
 
 // where returns the numbers below n that pass a test.
-func where(n int, test func(int) bool) (passed []int32) {
+func where(n int, test func(int) bool) []int32 {
+	passed := make([]int32, 0, n)
 	for i := range n {
 		if test(i) {
 			passed = append(passed, int32(i))

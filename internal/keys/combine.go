@@ -83,6 +83,9 @@ func scatter(data []byte, at, stride int, l List) {
 
 // Concat copies lists one after another. The result keeps a Width that all
 // lists with entries share, and must stay below 2 GiB.
+func Concat(lists ...List) List { return Means{}.Concat(lists...) }
+
+// Concat is the function of that name.
 func (m Means) Concat(lists ...List) List {
 	n, size := 0, 0
 	for _, l := range lists {

@@ -133,10 +133,10 @@ func TestSearchAgreesWithBisection(t *testing.T) {
 func TestCombiningKeepsEveryEntry(t *testing.T) {
 	eachList(t, func(t *testing.T, r *rand.Rand, l List) {
 		other := randomList(r, l.Len(), uuidText, r.IntN(2) == 0)
-		if got := (Means{}).Concat(List{}, l, List{Width: 5}, other, l); !slices.EqualFunc(entries(got), slices.Concat(entries(l), entries(other), entries(l)), bytes.Equal) {
+		if got := Concat(List{}, l, List{Width: 5}, other, l); !slices.EqualFunc(entries(got), slices.Concat(entries(l), entries(other), entries(l)), bytes.Equal) {
 			t.Fatal("Concat changed entries")
 		}
-		if got := (Means{}).Concat(List{}, l, List{}, l); l.Len() > 0 && got.Width != l.Width {
+		if got := Concat(List{}, l, List{}, l); l.Len() > 0 && got.Width != l.Width {
 			t.Fatalf("Concat has width %d, want %d", got.Width, l.Width)
 		}
 		for i, got := range entries(Join(l, other)) {

@@ -42,13 +42,19 @@ func (a *actor) orExpired(excuses func(error) bool, numbers ...*int64) func(erro
 	}
 }
 
+// repeatable leaves out what may add a column, which the model cannot do twice.
+func (a *actor) repeatable(op *model.Op) bool {
+	return a.generator.NoEvolve && !strings.Contains(op.String(), "add ")
+}
+
 func (a *actor) write() *job {
 	m := a.auditor.history.Latest()
 	switch n := a.rand.IntN(20); {
-	// The model cannot apply a write that adds a column twice.
-	case a.failed != nil && (a.failed.denied || a.generator.NoEvolve) && a.chance(2):
-		return jobOf(a.failed.op, a.failed.excuses)
-	case a.sourced != nil && a.generator.NoEvolve && a.chance(3):
+	case a.failed != nil && (a.failed.denied || a.repeatable(a.failed.op)) && a.chance(2):
+		again := jobOf(a.failed.op, a.failed.excuses)
+		a.failed = nil
+		return again
+	case a.sourced != nil && a.repeatable(a.sourced) && a.chance(3):
 		return jobOf(a.sourced, isRefusal)
 	case n == 0:
 		number := a.recent()
