@@ -1,6 +1,12 @@
 package table
 
-import "github.com/tarn-table/tarn/timeline"
+import (
+	"encoding/json"
+
+	"github.com/klauspost/compress/s2"
+
+	"github.com/tarn-table/tarn/timeline"
+)
 
 // taskBrief is what one task must know of its plan to agree with the other tasks,
 // with which it cannot talk: on the bucket counts, and on its part of each group's
@@ -9,60 +15,78 @@ type taskBrief struct {
 	planned
 	Evolutions [][]byte `json:"evolutions,omitempty"`
 	// Share, unless zero, is the task's part of the room in the groups that exist.
-	Share      float64          `json:"share,omitempty"`
-	Partitions []briefPartition `json:"partitions,omitempty"`
+	Share float64 `json:"share,omitempty"`
+	// Seats is keyed by the number of groups that a partition has set aside.
+	Seats map[int]seat `json:"seats,omitempty"`
+	// partitions is the same for all tasks, and may be long. So it is compressed
+	// once, and travels as the one block of a brief's piece.
+	partitions []briefPartition
 }
 
-// briefPartition has either a bucket count, or a share of a group that is set aside.
+// seat is the group that a task helps to fill, and its share of that.
+type seat struct {
+	Group int     `json:"group"`
+	Share float64 `json:"share"`
+}
+
+// briefPartition is a plannedPartition without the buckets' owners.
 type briefPartition struct {
 	Value   []byte           `json:"value,omitempty"`
 	Buckets int              `json:"buckets,omitempty"`
-	Group   timeline.GroupID `json:"group,omitempty"`
-	Share   float64          `json:"share,omitempty"`
+	First   timeline.GroupID `json:"first,omitempty"`
+	Groups  int              `json:"groups,omitempty"`
 }
 
-// Brief returns the piece that tells a task its part in the plan. It travels with
-// the task's other pieces, so [Table.RunWrite] needs nothing else.
-func (p *WritePlan) Brief(task int) ([]byte, error) {
+// Briefs passes emit a piece for each task, which tells it its part in the plan. It
+// travels with the task's other pieces, so [Table.RunWrite] needs nothing else.
+func (p *WritePlan) Briefs(emit func(task int, piece []byte) error) error {
 	s := &p.spec
-	if task < 0 || task >= s.Tasks {
-		return nil, inputf("", "the plan has no task %d", task)
-	}
-	brief := &taskBrief{planned: s.planned, Evolutions: s.Evolutions}
-	if task < len(s.Entering) {
-		brief.Share = s.Entering[task]
-	}
-	type seat struct {
-		group int
-		share float64
-	}
-	seats := map[int]seat{}
-	for _, planned := range s.Partitions {
-		in := briefPartition{Value: planned.Value, Buckets: len(planned.Owners)}
+	partitions, seats := make([]briefPartition, len(s.Partitions)), map[int]seat{}
+	for i, planned := range s.Partitions {
+		partitions[i] = briefPartition{planned.Value, len(planned.Owners), planned.First, planned.Groups}
 		if planned.Groups > 0 {
-			mine, ok := seats[planned.Groups]
-			if !ok {
-				mine.group, mine.share = s.sharedGroup(task, planned.Groups)
-				seats[planned.Groups] = mine
-			}
-			in.Group, in.Share = planned.First+timeline.GroupID(mine.group), mine.share
+			seats[planned.Groups] = seat{}
 		}
-		brief.Partitions = append(brief.Partitions, in)
 	}
-	return (&pieceHeader{Nonce: s.Nonce, Task: task, Brief: brief}).encode()
+	text, err := json.Marshal(partitions)
+	packed := s2.Encode(nil, text)
+	for task := 0; err == nil && task < s.Tasks; task++ {
+		brief := &taskBrief{planned: s.planned, Evolutions: s.Evolutions, Seats: seats}
+		if task < len(s.Entering) {
+			brief.Share = s.Entering[task]
+		}
+		for groups := range seats {
+			seats[groups] = s.seatOf(task, groups)
+		}
+		h := pieceHeader{Nonce: s.Nonce, Task: task, Brief: brief, Blocks: []pieceBlock{{Bytes: len(packed), packed: packed}}}
+		var piece []byte
+		if piece, err = h.encode(); err == nil {
+			err = emit(task, piece)
+		}
+	}
+	return err
 }
 
-// sharedGroup gives neighbouring tasks the same one of so many groups, which thus
-// holds a range of keys. It returns a task's group, and its share of that.
-func (s *writeSpec) sharedGroup(task, groups int) (group int, share float64) {
-	totals, before := make([]float64, groups), 0.0
+func (h *pieceHeader) openBrief() (*taskBrief, error) {
+	if len(h.Blocks) == 1 {
+		if text, err := s2.Decode(nil, h.Blocks[0].packed); err == nil && json.Unmarshal(text, &h.Brief.partitions) == nil {
+			return h.Brief, nil
+		}
+	}
+	return nil, inputf("", "a brief is damaged")
+}
+
+// seatOf gives neighbouring tasks the same one of so many groups, which thus
+// holds a range of keys.
+func (s *writeSpec) seatOf(task, groups int) seat {
+	totals, before, group := make([]float64, groups), 0.0, 0
 	for i, entering := range s.Entering {
 		g := min(int((before+entering/2)*float64(groups)), groups-1)
 		if totals[g], before = totals[g]+entering, before+entering; i == task {
 			group = g
 		}
 	}
-	return group, s.Entering[task] / totals[group]
+	return seat{group, s.Entering[task] / totals[group]}
 }
 
 // confine holds a task's placer to the brief.
@@ -79,15 +103,16 @@ func (b *taskBrief) confine(p *placer) {
 			}
 		}
 	}
-	for _, planned := range b.Partitions {
+	for _, planned := range b.partitions {
 		in := p.partition(string(planned.Value))
 		if planned.Buckets > 0 {
 			in.count = planned.Buckets
 			continue
 		}
-		r := &room{group: &timeline.Group{ID: planned.Group, Partition: planned.Value}, opened: true}
+		mine := b.Seats[planned.Groups]
+		r := &room{group: &timeline.Group{ID: planned.First + timeline.GroupID(mine.Group), Partition: planned.Value}, opened: true}
 		// A task with enough rows for a base of its own passes over a room this full.
-		leave(r, min(planned.Share, 0.74))
+		leave(r, min(mine.Share, 0.74))
 		in.roomy = append(in.roomy, r)
 	}
 }

@@ -130,16 +130,14 @@ func (f *fleet) plan(opts table.WritePlanOptions, batches ...arrow.RecordBatch) 
 // split returns each task's pieces, the brief first.
 func (f *fleet) split(plan *table.WritePlan) (pieces [][][]byte) {
 	f.Helper()
-	for task := range plan.Tasks() {
-		brief, err := plan.Brief(task)
-		f.ok(err)
-		pieces = append(pieces, [][]byte{brief})
+	pieces = make([][][]byte, plan.Tasks())
+	send := func(task int, piece []byte) error {
+		pieces[task] = append(pieces[task], piece)
+		return nil
 	}
+	f.ok(plan.Briefs(send))
 	for _, prepared := range f.prepared[plan] {
-		f.ok(f.worker().SplitWrite(f.ctx, plan, prepared, func(task int, piece []byte) error {
-			pieces[task] = append(pieces[task], piece)
-			return nil
-		}))
+		f.ok(f.worker().SplitWrite(f.ctx, plan, prepared, send))
 	}
 	return pieces
 }

@@ -34,7 +34,8 @@ type WritePlanOptions struct {
 //  1. Workers pack and summarise their rows with [Table.PrepareWrite].
 //  2. A coordinator merges the samples and calls [Table.PlanWrite].
 //  3. Workers cut the packed pieces by task with [Table.SplitWrite].
-//  4. Each task's pieces and its [WritePlan.Brief] go to one worker, for [Table.RunWrite].
+//  4. Each task's pieces, with its own of [WritePlan.Briefs], go to one worker
+//     for [Table.RunWrite].
 //  5. Optionally, workers run the tasks from [Table.PlanRewrite].
 //  6. The coordinator passes the results to [Table.CommitWrite].
 //

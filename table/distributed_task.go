@@ -39,10 +39,10 @@ type taskResult struct {
 // their batch supersede were dropped.
 func (r WriteResult) Rows() int64 { return r.result.Rows }
 
-// RunWrite runs one task on all of its pieces: its [WritePlan.Brief], and those from
-// [Table.SplitWrite]. They may come in any order, and it keeps them until it returns.
-// Nothing shows in the table before [Table.CommitWrite], and a task may be run any
-// number of times.
+// RunWrite runs one task on all of its pieces: one from [WritePlan.Briefs], and those
+// from [Table.SplitWrite]. They may come in any order, and it keeps them until it
+// returns. Nothing shows in the table before [Table.CommitWrite], and a task may be
+// run any number of times.
 func (t *Table) RunWrite(ctx context.Context, pieces iter.Seq[[]byte]) (WriteResult, error) {
 	return call(ctx, t, "task", func(ctx context.Context) (WriteResult, error) {
 		waiting := &spool{table: t}
@@ -84,8 +84,11 @@ func (r *taskResult) receive(pieces iter.Seq[[]byte], waiting *spool) (brief *ta
 			return nil, inputf("", "the pieces were not all split for one task of one plan")
 		}
 		if r.Counts.add(h.Counts); h.Brief != nil {
-			brief = h.Brief
-		} else if err := waiting.add(&h, piece); err != nil {
+			brief, err = h.openBrief()
+		} else {
+			err = waiting.add(&h, piece)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}

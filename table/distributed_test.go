@@ -292,7 +292,6 @@ func TestPlannedStepsRefuseWhatIsNotTheirs(t *testing.T) {
 		return f.worker().SplitWrite(f.ctx, plan, piece, func(int, []byte) error { return nil })
 	}
 	_, foreign := strangers.prepare(table.InputOptions{}, batch)
-	_, briefErr := plan.Brief(2)
 	commit := func(plan *table.WritePlan, results ...table.WriteResult) error {
 		_, err := f.coordinator.CommitWrite(f.ctx, plan, results, nil)
 		return err
@@ -303,7 +302,6 @@ func TestPlannedStepsRefuseWhatIsNotTheirs(t *testing.T) {
 	_, changesErr := stranger.RunChanges(f.ctx, table.ChangeTask{})
 	for name, err := range map[string]error{
 		"another table":             run(stranger, pieces[0]...),
-		"no such task":              briefErr,
 		"no brief":                  run(f.worker(), pieces[0][1:]...),
 		"another task's piece":      run(f.worker(), pieces[1][0], pieces[0][1]),
 		"another plan's piece":      run(f.worker(), f.split(other)[0][0], pieces[0][1]),

@@ -132,7 +132,7 @@ func (f *planFn) ProcessElement(ctx context.Context, window beam.Window, s summa
 	d := dossier{Write: plan, Offsets: s.Offsets, End: end}
 	switch {
 	case !f.Global:
-		err = eachBrief(plan, briefs)
+		err = plan.Briefs(byTask(briefs))
 	case s.Herald != 0:
 		d.Herald = s.Herald
 	default:
@@ -144,25 +144,20 @@ func (f *planFn) ProcessElement(ctx context.Context, window beam.Window, s summa
 	return send(plans, d)
 }
 
-// runWithoutRows runs the one task of such a plan.
-func (f *planFn) runWithoutRows(ctx context.Context, plan *table.WritePlan) ([]table.WriteResult, error) {
-	brief, err := plan.Brief(0)
-	if err != nil {
-		return nil, err
-	}
-	result, err := f.w.table.RunWrite(ctx, slices.Values([][]byte{brief}))
-	return []table.WriteResult{result}, err
+func (f *planFn) runWithoutRows(ctx context.Context, plan *table.WritePlan) (results []table.WriteResult, err error) {
+	err = plan.Briefs(func(_ int, brief []byte) error {
+		result, err := f.w.table.RunWrite(ctx, slices.Values([][]byte{brief}))
+		results = append(results, result)
+		return err
+	})
+	return results, err
 }
 
-func eachBrief(plan *table.WritePlan, emit func(int, []byte)) error {
-	for task := range plan.Tasks() {
-		brief, err := plan.Brief(task)
-		if err != nil {
-			return err
-		}
-		emit(task, brief)
+func byTask(emit func(int, []byte)) func(int, []byte) error {
+	return func(task int, piece []byte) error {
+		emit(task, piece)
+		return nil
 	}
-	return nil
 }
 
 type splitFn struct {
@@ -187,14 +182,11 @@ func (f *splitFn) ProcessElement(ctx context.Context, window beam.Window, piece 
 		f.window, f.plan = window, d
 	}
 	if f.plan.Herald == markOf(piece) {
-		if err := eachBrief(f.plan.Write, pieces); err != nil {
+		if err := f.plan.Write.Briefs(byTask(pieces)); err != nil {
 			return err
 		}
 	}
-	return f.w.table.SplitWrite(ctx, f.plan.Write, piece, func(task int, piece []byte) error {
-		pieces(task, piece)
-		return nil
-	})
+	return f.w.table.SplitWrite(ctx, f.plan.Write, piece, byTask(pieces))
 }
 
 // runFn gets the plan as a brief among its pieces. A side input would send every

@@ -33,25 +33,18 @@ func prepare(ctx context.Context, t *table.Table, batches []arrow.RecordBatch) (
 	return all, pieces, nil
 }
 
-func briefs(plan *table.WritePlan) (all [][]byte, err error) {
-	all = make([][]byte, plan.Tasks())
-	for task := 0; err == nil && task < len(all); task++ {
-		all[task], err = plan.Brief(task)
-	}
-	return all, err
-}
-
 func runTasks(ctx context.Context, t *table.Table, plan *table.WritePlan, prepared [][]byte) ([]table.WriteResult, error) {
 	pieces, results := make([][][]byte, plan.Tasks()), make([]table.WriteResult, plan.Tasks())
-	told, err := briefs(plan)
+	send := func(task int, piece []byte) error {
+		pieces[task] = append(pieces[task], piece)
+		return nil
+	}
+	err := plan.Briefs(send)
 	for i := 0; err == nil && i < len(prepared); i++ {
-		err = t.SplitWrite(ctx, plan, prepared[i], func(task int, piece []byte) error {
-			pieces[task] = append(pieces[task], piece)
-			return nil
-		})
+		err = t.SplitWrite(ctx, plan, prepared[i], send)
 	}
 	for task := 0; err == nil && task < len(pieces); task++ {
-		results[task], err = t.RunWrite(ctx, slices.Values(append(pieces[task], told[task])))
+		results[task], err = t.RunWrite(ctx, slices.Values(pieces[task]))
 	}
 	return results, err
 }
@@ -94,7 +87,7 @@ func measureSkew(ctx context.Context, location string, rows int64) error {
 }
 
 // measured prints a step's time, all that it allocated, which bounds its peak, and
-// the size of what it sends.
+// the size of its result as JSON.
 func measured[T any](name string, step func() (T, error)) (T, error) {
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
@@ -106,7 +99,7 @@ func measured[T any](name string, step func() (T, error)) (T, error) {
 	text, err := json.Marshal(value)
 	took := time.Since(start)
 	runtime.ReadMemStats(&after)
-	fmt.Printf("  %-18s %6d ms, %6.1f MiB allocated, %6d KiB sent\n", name, took.Milliseconds(), float64(after.TotalAlloc-before.TotalAlloc)/(1<<20), len(text)>>10)
+	fmt.Printf("  %-18s %6d ms, %6.1f MiB allocated, %6d KiB as JSON\n", name, took.Milliseconds(), float64(after.TotalAlloc-before.TotalAlloc)/(1<<20), len(text)>>10)
 	return value, err
 }
 
@@ -133,12 +126,13 @@ func measureCoordinator(ctx context.Context, location string, groups int64) erro
 	}
 	defer coordinator.Close(ctx)
 	plan, err := measured("plan a write", func() (*table.WritePlan, error) {
-		return coordinator.PlanWrite(ctx, sample, &table.WritePlanOptions{Tasks: tasks})
+		plan, err := coordinator.PlanWrite(ctx, sample, &table.WritePlanOptions{Tasks: tasks})
+		if err != nil {
+			return nil, err
+		}
+		return plan, plan.Briefs(func(int, []byte) error { return nil })
 	})
 	if err != nil {
-		return err
-	}
-	if _, err := measured("brief its tasks", func() ([][]byte, error) { return briefs(plan) }); err != nil {
 		return err
 	}
 	results, err := runTasks(ctx, worker, plan, pieces)
