@@ -43,7 +43,7 @@ func runScale(s *session, args []string) {
 		rows:        s.countFlag("rows", 0, "the `number` of rows (default 10B, and 300M for uuid)"),
 		updates:     s.countFlag("updates", 0, "the `number` of rows to update (default 10M, and 100M for capture; at most a tenth of the rows)"),
 		commits:     s.countFlag("commits", 144, "the `number` of commits of change capture"),
-		commitBytes: s.countFlag("commit-bytes", 250e6, "the `bytes` of memory in each commit of the load; over a quarter of the budget spills"),
+		commitBytes: s.countFlag("commit-bytes", 250e6, "the `bytes` of memory that each commit of the load takes; over a quarter of the budget spills"),
 		budget:      s.countFlag("budget", defaultBudgetMiB, "the memory budget in `MiB`"),
 		keep:        s.flags.Bool("keep", false, "keep the table, so that the next run measures again without loading"),
 	}

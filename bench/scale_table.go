@@ -64,12 +64,10 @@ func (s *session) openLarge(name string, run largeRun, options scaleOptions) *la
 	t.ctx, t.dir, t.shape = s.ctx, filepath.Join(t.folder, "table"), workload.Shape{Keys: run.keys, Width: workload.Narrow}
 	resetPeak(os.Getpid())
 
-	// A write holds the columns, and the key once more in its encoded form.
-	rowBytes := int64(8 + 8 + 4 + 8)
+	// A write counts a row by its columns and its encoded key, or by the space to sort it.
+	rowBytes := int64(48)
 	if run.keys == workload.UUID {
-		rowBytes = 40 + 8 + 4 + 40
-	} else if run.index == table.BucketIndex {
-		rowBytes += 4
+		rowBytes = 90
 	}
 	t.notes.CommitRows = max(1000, *options.commitBytes/rowBytes)
 	if text, err := os.ReadFile(filepath.Join(t.folder, "notes.json")); err == nil {

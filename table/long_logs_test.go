@@ -10,7 +10,7 @@ import (
 	"github.com/tarn-table/tarn/table"
 )
 
-type crate struct {
+type pallet struct {
 	ID      string
 	Version int64
 	Label   table.Opt[string]
@@ -22,16 +22,16 @@ type crate struct {
 func TestLongLogsMergeLikeShortOnes(t *testing.T) {
 	const keys = 60_000
 	ctx, r := t.Context(), rand.New(rand.NewPCG(5, 7))
-	schema, err := table.SchemaOf[crate]()
+	schema, err := table.SchemaOf[pallet]()
 	succeed(t, err)
 	tbl, err := table.Create(ctx, t.TempDir(), table.Spec{Schema: schema, Key: []string{"id"}, OrderBy: "version"}, &table.Options{Workers: 3, Maintenance: table.Manual})
 	succeed(t, err)
 	defer tbl.Close(ctx)
-	want := map[string]crate{}
+	want := map[string]pallet{}
 	check := func(after string) {
 		t.Helper()
-		got, rows := map[string]crate{}, 0
-		for row, err := range table.Scan[crate](ctx, newest(t, tbl), nil) {
+		got, rows := map[string]pallet{}, 0
+		for row, err := range table.Scan[pallet](ctx, newest(t, tbl), nil) {
 			succeed(t, err)
 			got[row.ID], rows = row, rows+1
 		}
@@ -41,9 +41,9 @@ func TestLongLogsMergeLikeShortOnes(t *testing.T) {
 	}
 	write := func(what string, rows int, version func() int64, partial bool) {
 		t.Helper()
-		before, batch := maps.Clone(want), make([]crate, rows)
+		before, batch := maps.Clone(want), make([]pallet, rows)
 		for i, id := range r.Perm(keys)[:rows] {
-			row := crate{ID: strconv.Itoa(id * 7919), Version: version(), Label: table.Set(strconv.FormatUint(r.Uint64()>>r.IntN(64), 36)), Weight: table.Set(r.Int64())}
+			row := pallet{ID: strconv.Itoa(id * 7919), Version: version(), Label: table.Set(strconv.FormatUint(r.Uint64()>>r.IntN(64), 36)), Weight: table.Set(r.Int64())}
 			if id%9 == 0 {
 				row.Weight = table.Null[int64]()
 			}
@@ -60,7 +60,7 @@ func TestLongLogsMergeLikeShortOnes(t *testing.T) {
 		commit, err := tbl.Upsert(ctx, table.Structs(batch), nil)
 		succeed(t, err)
 		check(what)
-		for change, err := range table.Changes[crate](ctx, newest(t, tbl), &table.ChangeOptions{After: commit.Number - 1}) {
+		for change, err := range table.Changes[pallet](ctx, newest(t, tbl), &table.ChangeOptions{After: commit.Number - 1}) {
 			succeed(t, err)
 			before[change.Row.ID] = change.Row
 		}
