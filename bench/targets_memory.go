@@ -44,6 +44,7 @@ func (c *inChild) upsert() (*process, cost) {
 	for range batches {
 		writePlain(file, readerOf(c.model.Next(c.batch)))
 		p.ask(request{Op: "stage", File: file})
+		p.ask(request{Op: "trim"}) // The Parquet reader's garbage is not Tarn's.
 		costs = append(costs, p.cost(request{Op: "upsert"}))
 	}
 	return p, typical(costs)

@@ -71,7 +71,8 @@ func (d *tarnDriver) do(r request) {
 	switch r.Op {
 	case "stage":
 		d.input = readerOf(readAll(d.ctx, r.File)...)
-		debug.FreeOSMemory() // The Parquet reader's garbage is not Tarn's.
+	case "trim":
+		debug.FreeOSMemory()
 	case "generate":
 		d.input = r.Shape.Reader(0, d.layout.Rows)
 	case "load":
