@@ -60,7 +60,7 @@ type limits struct {
 // lookup over several goroutines for each of the workers, unless there is one.
 func New(store storage.Store, cacheBytes int64, workers int) *Tables {
 	t := &Tables{store: store, workers: max(workers, 1), cache: cache{capacity: cacheBytes}}
-	t.limits = limits{file: 32 << 20, reuse: 1 << 20, whole: 256 << 10, window: 256 << 10, gap: 6 << 10}
+	t.limits = limits{file: 32 << 20, reuse: 1 << 20, whole: 256 << 10, window: 256 << 10, gap: 12 << 10}
 	if store.Remote() {
 		t.limits.whole, t.limits.window, t.limits.gap = 4<<20, 8<<20, 64<<10
 	}
