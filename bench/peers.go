@@ -58,7 +58,7 @@ func runPeers(s *session, args []string) {
 	systemNames := s.flags.String("peers", "all", "the systems to run, as a `list` of names or their first words; -NAME leaves one out")
 	scenarioNames := s.flags.String("workloads", referenceScenario+",changes", "the workloads to run, as a `list` like -peers")
 	list := s.flags.Bool("list", false, "list the systems and the workloads")
-	s.flags.IntVar(&c.batches, "batches", 3, "the `number` of batches to write")
+	s.flags.IntVar(&c.batches, "batches", 5, "the `number` of batches to write")
 	s.flags.DurationVar(&c.limit, "limit", 10*time.Minute, "the time limit of each operation")
 	defer s.start(args)()
 	chosen := choose(systems, *systemNames, func(s system) (string, bool) { return s.name, !s.is(optional) })

@@ -34,7 +34,7 @@ func (f *file) damaged(err error) error {
 }
 
 func (f *file) memory() int64 {
-	size := int64(512 + cap(f.separators.Data) + 12*len(f.offsets))
+	size := int64(512 + cap(f.separators.Data) + 8*len(f.offsets))
 	for _, data := range f.whole {
 		size += int64(24 + cap(data))
 	}
@@ -174,7 +174,7 @@ func (t *Tables) readBlocks(f *file, wanted []int32) blockReader {
 	r := blockReader{tables: t, source: lazyReader{store: t.store, file: f}, window: t.limits.window, wanted: wanted}
 	var size int64
 	for _, i := range wanted {
-		size += f.offsets[i+1] - f.offsets[i]
+		size += f.start(i+1) - f.start(i)
 	}
 	r.sweep = size > sweepBytes
 	// Fresh memory costs more than a local read, so facts are cached only by a
@@ -189,7 +189,7 @@ func (r *blockReader) next(ctx context.Context) ([]byte, error) {
 	f, i := r.source.file, int(r.wanted[0])
 	data := f.block(i)
 	if data == nil {
-		stored, err := r.stored(ctx, f.offsets[i], f.offsets[i+1])
+		stored, err := r.stored(ctx, f.start(int32(i)), f.start(int32(i+1)))
 		if err != nil {
 			return nil, err
 		}
@@ -228,14 +228,14 @@ func (r *blockReader) fetch(ctx context.Context, from, to int64) error {
 		r.buffers = bufferPool.Get().(*buffers)
 	}
 	f := r.source.file
-	size := max(min(r.window, f.offsets[r.wanted[len(r.wanted)-1]+1]-from), to-from)
+	size := max(min(r.window, f.start(r.wanted[len(r.wanted)-1]+1)-from), to-from)
 	r.read = slices.Grow(r.read[:0], int(size))
 	free, spans := r.read[:size], r.spans[:0]
 	for _, i := range r.wanted[1:] {
 		if f.block(int(i)) != nil {
 			continue
 		}
-		start, end := f.offsets[i], f.offsets[i+1]
+		start, end := f.start(i), f.start(i+1)
 		if end-start+min(start-to, r.tables.limits.gap) > int64(len(free))-(to-from) {
 			break
 		}

@@ -128,8 +128,10 @@ type directory struct {
 	// separators has the last key, less its tag, of each block but the filter.
 	separators Keys
 	// Block i lies between offsets i and i+1. The filter, if any, is the last.
-	offsets []int64
+	offsets []uint32
 }
+
+func (d *directory) start(block int32) int64 { return int64(d.offsets[block]) }
 
 func (d *directory) blocks() int     { return len(d.offsets) - 1 }
 func (d *directory) hasFilter() bool { return d.blocks() > d.separators.Len() }
@@ -139,25 +141,29 @@ func decodeDirectory(index []byte, dataEnd int64) (d directory, err error) {
 	defer recoverMalformed(&err)
 	decoder := colblk.DecodeBlock(index, 0)
 	n := decoder.Rows()
-	if n == 0 || n > len(index) {
+	if n == 0 || n > len(index) || dataEnd > math.MaxUint32 {
 		return d, errIndex
 	}
 	separators := decoder.RawBytes(separatorColumn)
 	offsets, lengths := decoder.Uints(offsetColumn), decoder.Uints(lengthColumn)
-	d.tag, d.offsets = separators.At(0)[0], make([]int64, n+1)
-	d.separators.Offsets = make([]int32, 1, n+1)
+	d.tag, d.offsets = separators.At(0)[0], make([]uint32, n+1)
+	size := 0
 	for i := range n {
-		if offsets.At(i) != uint64(d.offsets[i]) || lengths.At(i) > uint64(dataEnd) {
+		size += len(separators.At(i)) - 1
+	}
+	d.separators = Keys{Data: make([]byte, 0, min(max(size, 0), len(index))), Offsets: make([]int32, 1, n+1)}
+	for i := range n {
+		if offsets.At(i) != uint64(d.offsets[i]) || lengths.At(i) > uint64(dataEnd) || offsets.At(i)+lengths.At(i)+block.TrailerLen > uint64(dataEnd) {
 			return d, errIndex
 		}
-		d.offsets[i+1] = d.offsets[i] + int64(lengths.At(i)) + block.TrailerLen
+		d.offsets[i+1] = d.offsets[i] + uint32(lengths.At(i)) + block.TrailerLen
 		if key := separators.At(i); key[0] == d.tag {
 			d.separators.Append(key[1:])
 		} else if key[0] != filterTag || i != n-1 {
 			return d, errIndex
 		}
 	}
-	if d.offsets[n] != dataEnd || d.tag == locationTag && len(d.separators.At(0)) > 0 {
+	if int64(d.offsets[n]) != dataEnd || d.tag == locationTag && len(d.separators.At(0)) > 0 {
 		return d, errIndex
 	}
 	return d, nil
