@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -57,6 +58,17 @@ func place(dir, name string) string {
 func linkFolder(to, from string) {
 	for name := range fileSizes(from) {
 		check(os.Link(filepath.Join(from, name), place(to, name)))
+	}
+}
+
+// readFiles reads some files under dir, which leaves them in the page cache.
+func readFiles(dir string, files map[string]int64) {
+	buffer := make([]byte, 1<<20)
+	for name := range files {
+		file := must(os.Open(filepath.Join(dir, name)))
+		// Hiding the methods for copying makes the reads as large as the buffer.
+		must(io.CopyBuffer(struct{ io.Writer }{io.Discard}, struct{ io.Reader }{file}, buffer))
+		file.Close()
 	}
 }
 

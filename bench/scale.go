@@ -2,9 +2,7 @@ package main
 
 import (
 	"cmp"
-	"io"
 	"os"
-	"path/filepath"
 	"runtime/debug"
 	"slices"
 
@@ -102,15 +100,7 @@ func (t *largeTable) coldUpsert(index string) {
 	plain := t.session.timePlain(batch).write
 
 	cold := evict(t.dir)
-	reading := timed(func() {
-		buffer := make([]byte, 1<<20)
-		for name := range indexFiles(t.dir) {
-			file := must(os.Open(filepath.Join(t.dir, name)))
-			// Hiding the methods for copying makes the reads as large as the buffer.
-			must(io.CopyBuffer(struct{ io.Writer }{io.Discard}, struct{ io.Reader }{file}, buffer))
-			file.Close()
-		}
-	})
+	reading := timed(func() { readFiles(t.dir, indexFiles(t.dir)) })
 	size := indexBytes(t.dir)
 	cold = evict(t.dir) && cold
 	t.save()

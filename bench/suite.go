@@ -159,6 +159,7 @@ func (s *suite) fresh(l layout, options *table.Options) *subject {
 	dir := s.folder()
 	linkFolder(dir, s.loaded(l).dir)
 	settle(dir)
+	readFiles(dir, fileSizes(dir)) // The system may have dropped them since the load.
 	return s.open(dir, l, workload.NewModel(l.shape, l.rows), options)
 }
 

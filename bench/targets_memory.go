@@ -39,6 +39,7 @@ func (s *suite) loadInChild(l layout) *inChild {
 func (c *inChild) upsert() (*process, cost) {
 	p, file := c.startChild(), place(c.folder(), "batch.parquet")
 	settle(c.dir)
+	readFiles(c.dir, indexFiles(c.dir))
 	p.ask(request{Op: "open", Table: layoutOf(c.dir, c.layout.shape, c.layout.rows)})
 	var costs []cost
 	for range batches {

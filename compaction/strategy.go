@@ -124,10 +124,10 @@ func ByAge(age time.Duration, a Action) Strategy {
 
 // Default weighs what readers pay for debt against the cost of paying it off.
 //
-// A scan pays for the debt of all slices together, so once about a tenth of the
+// A scan pays for the debt of all slices together, so once a twelfth of the
 // rows have changed, it rewrites the slices with the most changes, just enough
 // of them. Slices that began in step thus drift apart, until each is rewritten
-// when a fifth of it has changed, and compaction is a trickle and not a storm.
+// when a sixth of it has changed, and compaction is a trickle and not a storm.
 // That bounds both the extra work of a scan and the bytes written for each row,
 // whatever the table's size. No slice waits beyond a third. Before that it keeps
 // the logs few, and folds those that have lain for a day.
@@ -151,7 +151,7 @@ func Default() Strategy {
 
 const (
 	manyLogs     = 24
-	rewriteShare = 0.2
+	rewriteShare = 1.0 / 6
 	mostShare    = 1.0 / 3
 )
 

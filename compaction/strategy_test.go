@@ -65,12 +65,12 @@ func TestDefaultStrategySpreadsCompaction(t *testing.T) {
 		for _, s := range all {
 			debt += s.LogRows
 		}
-		if rewrites += len(choices); len(choices) > 3 || debt > groups*rows*11/100 {
+		if rewrites += len(choices); len(choices) > 3 || debt > groups*rows*9/100 {
 			t.Fatalf("batch %d: %d rewrites leave %d rows in logs", batch, len(choices), debt)
 		}
 	}
-	if each := float64(rewrites) * rows / (groups * batchRows * batches); each < 4 || each > 5.5 {
-		t.Errorf("%.1f rows were rewritten for each update, want about 5", each)
+	if each := float64(rewrites) * rows / (groups * batchRows * batches); each < 5 || each > 6.5 {
+		t.Errorf("%.1f rows were rewritten for each update, want about 6", each)
 	}
 }
 
@@ -84,7 +84,7 @@ func TestDefaultStrategy(t *testing.T) {
 		"a heavy debt":          {Slice{BaseRows: rows, BaseSize: size, Logs: 3, LogRows: rows / 3, LogSize: size / 3}, Full},
 		"a heavy fold":          {Slice{BaseRows: rows, BaseSize: size, FoldRows: rows / 3, FoldSize: size / 3}, Full},
 		"many small logs":       {Slice{BaseRows: rows, BaseSize: size, Logs: 100, LogRows: 100, LogSize: 1 << 17}, MergeLogs},
-		"many logs, nearly due": {Slice{BaseRows: rows, BaseSize: size, Logs: 30, LogRows: rows / 6, LogSize: size / 6}, 0},
+		"many logs, nearly due": {Slice{BaseRows: rows, BaseSize: size, Logs: 30, LogRows: rows / 8, LogSize: size / 8}, 0},
 		"a light and old debt":  {Slice{BaseRows: rows, BaseSize: size, Logs: 1, LogRows: 1, LogSize: 900, LogAge: 48 * time.Hour}, Fold},
 		"a tiny table":          {Slice{BaseRows: 3, BaseSize: 900, Logs: 2, LogRows: 9, LogSize: 1800}, 0},
 	} {

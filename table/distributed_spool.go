@@ -3,9 +3,9 @@ package table
 import (
 	"bytes"
 	"cmp"
-	"fmt"
-	"os"
 	"slices"
+
+	"github.com/tarn-table/tarn/internal/scratch"
 )
 
 // spool puts pieces, which come in any order, in the order in which they apply.
@@ -13,8 +13,7 @@ import (
 type spool struct {
 	table  *Table
 	pieces []spooled
-	file   *os.File
-	size   int64
+	file   scratch.File
 }
 
 type spooled struct {
@@ -26,22 +25,11 @@ type spooled struct {
 }
 
 func (s *spool) add(header *pieceHeader, piece []byte) (err error) {
-	p := spooled{rank: header.Rank, part: header.Part, offset: s.size, length: int64(len(piece))}
+	p := spooled{rank: header.Rank, part: header.Part, length: int64(len(piece))}
 	if s.table.budget.Reserve(p.length) {
 		p.data = piece
-	} else {
-		if s.file == nil {
-			if s.file, err = os.CreateTemp(s.table.opts.SpillDir, "tarn-spill-"); err == nil {
-				_ = os.Remove(s.file.Name()) // where this works, even a killed process leaves none
-			}
-		}
-		if err == nil {
-			_, err = s.file.Write(piece)
-		}
-		if err != nil {
-			return fmt.Errorf("spilling input that exceeds the memory budget: %w", err)
-		}
-		s.size += p.length
+	} else if p.offset, err = s.file.Append(piece); err != nil {
+		return err
 	}
 	s.pieces = append(s.pieces, p)
 	return nil
@@ -52,8 +40,8 @@ func (s *spool) drain(visit func(piece []byte) error) error {
 	for i, p := range s.pieces {
 		if s.release(i); p.data == nil {
 			p.data = make([]byte, p.length)
-			if _, err := s.file.ReadAt(p.data, p.offset); err != nil {
-				return fmt.Errorf("reading the spill file: %w", err)
+			if err := s.file.Read(p.data, p.offset); err != nil {
+				return err
 			}
 		}
 		if err := visit(p.data); err != nil {
@@ -72,8 +60,5 @@ func (s *spool) close() {
 	for i := range s.pieces {
 		s.release(i)
 	}
-	if s.file != nil {
-		s.file.Close()
-		os.Remove(s.file.Name())
-	}
+	s.file.Close()
 }

@@ -7,6 +7,7 @@ import (
 	"iter"
 
 	"github.com/tarn-table/tarn/internal/ops"
+	"github.com/tarn-table/tarn/internal/scratch"
 	"github.com/tarn-table/tarn/timeline"
 )
 
@@ -45,7 +46,7 @@ func (r WriteResult) Rows() int64 { return r.result.Rows }
 // run any number of times.
 func (t *Table) RunWrite(ctx context.Context, pieces iter.Seq[[]byte]) (WriteResult, error) {
 	return call(ctx, t, "task", func(ctx context.Context) (WriteResult, error) {
-		waiting := &spool{table: t}
+		waiting := &spool{table: t, file: scratch.File{Dir: t.opts.SpillDir}}
 		defer waiting.close()
 		var r taskResult
 		brief, err := r.receive(pieces, waiting)

@@ -188,7 +188,7 @@ func overdrawn(began, now *timeline.State) bool {
 		}
 	}
 	debt := logBytes(now)
-	return debt > max(leastDebt, stored/8) && debt-logBytes(began) > stored/50 || len(now.Index) > mostRuns
+	return debt > max(leastDebt, stored/10) && debt-logBytes(began) > stored/50 || len(now.Index) > mostRuns
 }
 
 // logBytes returns the size in memory of the operations that a scan must merge.

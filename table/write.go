@@ -209,7 +209,6 @@ func (w *writeStep) run(ctx context.Context, a *attempt, tasks []*writeTask) err
 	for _, name := range w.clusterBy {
 		planner.placer.clusterBy = append(planner.placer.clusterBy, l.Schema.Index(name))
 	}
-	defer w.sorter.Rest()
 	return parallel.Each(ctx, at, len(tasks), func(ctx context.Context, i int) (err error) {
 		tasks[i].result, err = planner.run(ctx, w.sorter, tasks[i].chunks)
 		return err

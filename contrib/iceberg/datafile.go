@@ -7,7 +7,6 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/extensions"
 	ice "github.com/apache/iceberg-go"
 
 	"github.com/tarn-table/tarn/table"
@@ -67,7 +66,8 @@ func (s *shape) dataFile(file table.ExportedFile, location string) (*ice.DataFil
 			}
 			nans[field.ID] = 0
 		}
-		if stats.Bounds == nil {
+		// Spark compares UUIDs as signed numbers, and would wrongly prune by their bounds.
+		if stats.Bounds == nil || field.Type.Equals(ice.UUIDType{}) {
 			continue
 		}
 		for end, bounds := range []map[int][]byte{lower, upper} {
@@ -152,8 +152,6 @@ func literal(values arrow.Array, i int) (ice.Literal, error) {
 		return ice.BinaryLiteral(append([]byte{}, a.Value(i)...)), nil
 	case *array.FixedSizeBinary:
 		return ice.FixedLiteral(a.Value(i)), nil
-	case *extensions.UUIDArray:
-		return ice.UUIDLiteral(a.Value(i)), nil
 	case *array.Date32:
 		return ice.DateLiteral(a.Value(i)), nil
 	case *array.Time64:

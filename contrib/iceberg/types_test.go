@@ -66,10 +66,6 @@ func TestEnginesReadEachType(t *testing.T) {
 			f.putRandom(0, 300, 300)
 			f.putRandom(250, 200, 10) // These are few enough for a dictionary.
 			published := f.publish(f.publisher(iceberg.Options{FormatVersion: versionFor(kind)}))
-			if kind == "uuid" {
-				f.verify(published)
-				f.unfit = []string{"spark"} // Its filters lose UUIDs, even if the manifests have no bounds.
-			}
 			f.probe(published)
 		})
 	}

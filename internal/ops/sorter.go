@@ -10,6 +10,7 @@ import (
 	"github.com/tarn-table/tarn/internal/budget"
 	"github.com/tarn-table/tarn/internal/keys"
 	"github.com/tarn-table/tarn/internal/parallel"
+	"github.com/tarn-table/tarn/internal/scratch"
 )
 
 const (
@@ -54,7 +55,7 @@ type Sorter struct {
 	pending  []held
 	reserved int64 // by pending
 	runs     []*run
-	spill    spillFile
+	spill    scratch.File
 	spare    scratches
 	// running delivers the outcome of each of the spills in flight.
 	running  chan error
@@ -82,7 +83,7 @@ type Chunk struct {
 
 // NewSorter returns an empty Sorter, which must be closed.
 func NewSorter(opts SortOptions) *Sorter {
-	s := &Sorter{opts: opts, spill: spillFile{dir: opts.Dir}, running: make(chan error, opts.Workers)}
+	s := &Sorter{opts: opts, spill: scratch.File{Dir: opts.Dir}, running: make(chan error, opts.Workers)}
 	s.life, s.stop = context.WithCancel(context.Background())
 	return s
 }
@@ -290,9 +291,6 @@ func (s *Sorter) Load(ctx context.Context, chunk Chunk, l *Layout) (*Sequence, e
 // share its rows or its keys.
 func (s *Sorter) Recycle(loaded *Sequence) { s.spare.put(loaded.means.Scratch) }
 
-// Rest frees the recycled memory, which the budget counts only while it is in use.
-func (s *Sorter) Rest() { s.spare.drop() }
-
 func (s *Sorter) sort(means keys.Means, l *Layout, batches []*Batch, order func(*Batch) (keys.List, error)) (*Sequence, error) {
 	stretches, lists := make([]Stretch, len(batches)), make([]keys.List, len(batches))
 	for i, b := range batches {
@@ -370,6 +368,5 @@ func (s *Sorter) Close() {
 	_ = s.await(0)
 	s.free(s.pending)
 	s.pending, s.reserved, s.sorted = nil, 0, nil
-	s.spill.close()
-	s.spare.drop()
+	s.spill.Close()
 }

@@ -5,10 +5,9 @@ import (
 	"context"
 	"fmt"
 	"hash/crc32"
-	"os"
-	"slices"
 	"sort"
 	"sync"
+	"weak"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -67,7 +66,7 @@ func (s *Sorter) writeRun(ctx context.Context, out *run, l *Layout, batches []*B
 			first: bytes.Clone(order.At(0)), last: bytes.Clone(order.At(part.Len - 1)),
 			bytes: part.Size(), memory: int64(len(image)) + s.scratch(part, order),
 		}
-		if b.offset, err = s.spill.append(image); err != nil {
+		if b.offset, err = s.spill.Append(image); err != nil {
 			return err
 		}
 		out.blocks = append(out.blocks, b)
@@ -108,11 +107,11 @@ func (s *Sorter) readBlock(ctx context.Context, b *block, withOrder bool, scratc
 		return nil, order, err
 	}
 	image := columns.Make[byte](scratch, int(b.length))
-	if _, err := s.spill.file.ReadAt(image, b.offset); err != nil {
-		return nil, order, fmt.Errorf("reading the spill file: %w", err)
+	if err := s.spill.Read(image, b.offset); err != nil {
+		return nil, order, err
 	}
 	if crc32.ChecksumIEEE(image) != b.crc {
-		return nil, order, fmt.Errorf("the spill file %s is damaged", s.spill.file.Name())
+		return nil, order, fmt.Errorf("the spill file in %q is damaged", s.spill.Dir)
 	}
 	batch = NewBatch(b.layout, b.rows, b.uniform)
 	for _, at := range b.columns {
@@ -135,22 +134,23 @@ func (s *Sorter) readBlock(ctx context.Context, b *block, withOrder bool, scratc
 	return batch, order, err
 }
 
-// scratches passes memory from each run or chunk on to the next.
+// scratches passes memory from each run or chunk on to the next. The budget
+// counts it only while it is in use, so the garbage collector may take the rest.
 type scratches struct {
 	mu   sync.Mutex
-	idle []*columns.Scratch
+	idle []weak.Pointer[columns.Scratch]
 }
 
 func (s *scratches) get() *columns.Scratch {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	last := len(s.idle) - 1
-	if last < 0 {
-		return new(columns.Scratch)
+	for len(s.idle) > 0 {
+		scratch := s.idle[0].Value()
+		if s.idle = s.idle[1:]; scratch != nil {
+			return scratch
+		}
 	}
-	scratch := s.idle[last]
-	s.idle = slices.Delete(s.idle, last, last+1)
-	return scratch
+	return new(columns.Scratch)
 }
 
 func (s *scratches) put(scratch *columns.Scratch) {
@@ -158,53 +158,6 @@ func (s *scratches) put(scratch *columns.Scratch) {
 		scratch.Reset()
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.idle = append(s.idle, scratch)
+		s.idle = append(s.idle, weak.Make(scratch))
 	}
-}
-
-func (s *scratches) drop() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.idle = nil
-}
-
-// spillFile is a temporary file that is made on first use.
-type spillFile struct {
-	dir string
-
-	mu       sync.Mutex
-	file     *os.File
-	unlinked bool
-	size     int64
-}
-
-func (f *spillFile) append(data []byte) (offset int64, err error) {
-	f.mu.Lock()
-	if f.file == nil {
-		if f.file, err = os.CreateTemp(f.dir, "tarn-spill-"); err == nil {
-			// Where an open file can be unlinked, even a killed process leaves none.
-			f.unlinked = os.Remove(f.file.Name()) == nil
-		}
-	}
-	offset = f.size
-	f.size += int64(len(data))
-	f.mu.Unlock()
-	if err == nil {
-		_, err = f.file.WriteAt(data, offset)
-	}
-	if err != nil {
-		return 0, fmt.Errorf("spilling input that exceeds the memory budget: %w", err)
-	}
-	return offset, nil
-}
-
-func (f *spillFile) close() {
-	if f.file == nil {
-		return
-	}
-	f.file.Close()
-	if !f.unlinked {
-		os.Remove(f.file.Name())
-	}
-	f.file = nil
 }

@@ -261,7 +261,7 @@ func (d *decoder) addStrings(p *pageValues) error {
 		if !ok {
 			return errPage
 		}
-		return appendStrings(&d.out, d.dictionary, d.dictionarySpans, indexes)
+		return appendStrings(&d.out, d.dictionary, d.dictionarySpans, indexes, false)
 	}
 	lengths := resize(&d.indexes, p.count)
 	text, ok := decodeDeltas(lengths, p.encoded, p.count)
@@ -273,7 +273,7 @@ func (d *decoder) addStrings(p *pageValues) error {
 	case !layOutSpans(resize(&d.spans, p.wanted.to), lengths, len(text)):
 		return errPage
 	}
-	return appendStrings(&d.out, text, d.spans, p.wanted.picks)
+	return appendStrings(&d.out, text, d.spans, p.wanted.picks, 16*p.wanted.count() > 15*(p.wanted.to-p.wanted.from))
 }
 
 func (d *decoder) finish() *array.Data {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/apache/arrow-go/v18/arrow/extensions"
 	"github.com/parquet-go/parquet-go/format"
 
 	"github.com/tarn-table/tarn/internal/columns"
@@ -366,8 +367,9 @@ func (e *encoder) finish() {
 		header := pageHeader{dictionary: true, encoding: format.Plain, entries: e.dictionary.n, raw: len(e.body)}
 		e.frame(&c.dictionaryPage, header, e.stored(e.body))
 	}
-	// Engines that sort NaN above all numbers would skip it by such bounds.
-	if !c.extremes.nan {
+	// Engines that sort NaN above all numbers would skip it by such bounds, and
+	// Iceberg's Java reader would skip UUIDs, which it compares as signed numbers.
+	if _, isUUID := e.leaf.field.Type.(*extensions.UUIDType); !c.extremes.nan && !isUUID {
 		c.meta.Statistics.MinValue, c.meta.Statistics.MaxValue = c.extremes.min, c.extremes.max
 	}
 	index := &c.columnIndex

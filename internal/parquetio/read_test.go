@@ -77,7 +77,7 @@ func TestStringsPast2GiBAreRefused(t *testing.T) {
 	if _, err := f.Read(t.Context(), file, []int{0}, []Range{{0, 4}}); !errors.Is(err, errTooLarge) || isCorrupt(err) {
 		t.Errorf("whole pages give %v", err)
 	}
-	if err := appendStrings(new(values), nil, []span{{0, 1 << 30}}, []int32{0, 0}); !errors.Is(err, errTooLarge) {
+	if err := appendStrings(new(values), nil, []span{{0, 1 << 30}}, []int32{0, 0}, false); !errors.Is(err, errTooLarge) {
 		t.Errorf("picked strings give %v", err)
 	}
 }

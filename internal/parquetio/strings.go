@@ -66,8 +66,9 @@ func (v *values) grow(size int) error {
 	return nil
 }
 
-// appendStrings copies picked strings. Their spans lie within src, which has slack.
-func appendStrings(out *values, src []byte, spans []span, picks []int32) error {
+// appendStrings copies picked strings. Their spans lie within src, which has
+// slack. With inRuns set they lie end to end, and most picks follow one another.
+func appendStrings(out *values, src []byte, spans []span, picks []int32, inRuns bool) error {
 	ends, start := extend(&out.offsets, len(picks))[:len(picks)], len(out.data)
 	total := start
 	for i, pick := range picks {
@@ -83,6 +84,8 @@ func appendStrings(out *values, src []byte, spans []span, picks []int32) error {
 	// The block is somewhat above the mean length, so that it holds most strings.
 	switch dst, mean := out.data[start:], (total-start)/len(picks); {
 	case total == start:
+	case inRuns:
+		copyRuns(dst, src, spans, picks)
 	case mean <= 12:
 		copyStrings[[16]byte](dst, src, spans, picks)
 	case mean <= 24:
@@ -91,6 +94,16 @@ func appendStrings(out *values, src []byte, spans []span, picks []int32) error {
 		copyStrings[[slack]byte](dst, src, spans, picks)
 	}
 	return nil
+}
+
+func copyRuns(dst, src []byte, spans []span, picks []int32) {
+	for i := 0; i < len(picks); {
+		first, last := picks[i], picks[i]
+		for i++; i < len(picks) && picks[i] == last+1; i++ {
+			last++
+		}
+		dst = dst[copy(dst, src[spans[first].from:spans[last].from+spans[last].length]):]
+	}
 }
 
 // copyStrings moves a whole block for each string that fits in one. The next
