@@ -228,6 +228,12 @@ func (d *decoder) addFixed(p *pageValues) bool {
 		if p.wanted.picks == nil && p.wanted.from == 0 {
 			return d.decodeDeltas(out, p)
 		}
+		if whole := p.wanted.to * width; p.wanted.plugged != nil && whole+slack <= cap(out) {
+			// The next page overwrites the rows that were moved into the holes.
+			ok := d.decodeDeltas(out[:whole], p)
+			p.wanted.plug(out, out[:whole], width)
+			return ok
+		}
 		if !d.decodeDeltas(resize(&d.numbers, p.wanted.to*width), p) {
 			return false
 		}

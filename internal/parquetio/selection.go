@@ -161,10 +161,16 @@ func (r *reading) leaveOut(holes []uint32, ordered bool) {
 	for i := range r.wanted {
 		w := &r.wanted[i]
 		start := r.file.pageStarts[w.page]
-		from, _ := slices.BinarySearch(holes, uint32(start))
-		to, _ := slices.BinarySearch(holes, uint32(start)+uint32(w.rows))
-		own := holes[from:to]
-		if holes = holes[to:]; len(own) == 0 {
+		if len(holes) > 0 && holes[0] < uint32(start) {
+			from, _ := slices.BinarySearch(holes, uint32(start))
+			holes = holes[from:]
+		}
+		count := 0
+		for count < len(holes) && holes[count] < uint32(start)+uint32(w.rows) {
+			count++
+		}
+		own := holes[:count]
+		if holes = holes[count:]; count == 0 {
 			continue
 		}
 		room := extend(&r.picks, w.rows)
