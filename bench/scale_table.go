@@ -68,6 +68,8 @@ func (s *session) openLarge(name string, run largeRun, options scaleOptions) *la
 	rowBytes := int64(48)
 	if run.keys == workload.UUID {
 		rowBytes = 90
+	} else if run.index == table.BucketIndex {
+		rowBytes = 62
 	}
 	t.notes.CommitRows = max(1000, *options.commitBytes/rowBytes)
 	if text, err := os.ReadFile(filepath.Join(t.folder, "notes.json")); err == nil {

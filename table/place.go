@@ -63,21 +63,7 @@ func (p *placer) place(r *router, task *taskWriter) (used []share, err error) {
 	if len(r.entering) == 0 {
 		return nil, nil
 	}
-	byPartition := map[string]*[]int32{"": &r.entering}
-	if len(p.layout.Partition) > 0 {
-		clear(byPartition)
-		var last []byte
-		var rows *[]int32
-		for _, row := range r.entering {
-			if partition := r.partitionOf(r.Picks[row]); !bytes.Equal(partition, last) {
-				if last, rows = partition, byPartition[string(partition)]; rows == nil {
-					rows = new([]int32)
-					byPartition[string(partition)] = rows
-				}
-			}
-			*rows = append(*rows, row)
-		}
-	}
+	byPartition := r.enteringByPartition()
 	rowBytes := r.in.RowBytes()
 	for _, partition := range slices.Sorted(maps.Keys(byPartition)) {
 		rows := *byPartition[partition]
@@ -99,6 +85,26 @@ func (p *placer) place(r *router, task *taskWriter) (used []share, err error) {
 		used = append(used, shares...)
 	}
 	return used, nil
+}
+
+func (r *router) enteringByPartition() map[string]*[]int32 {
+	last := r.partitionOf(r.Picks[r.entering[0]])
+	// An append to the newest partition is common, and needs no look at each row.
+	if !slices.ContainsFunc(r.partitions, func(l keys.List) bool { return l.Len() > 0 && (!bytes.Equal(l.At(0), last) || l.RunEnd(0) < l.Len()) }) {
+		return map[string]*[]int32{string(last): &r.entering}
+	}
+	rows := new([]int32)
+	byPartition := map[string]*[]int32{string(last): rows}
+	for _, row := range r.entering {
+		if partition := r.partitionOf(r.Picks[row]); !bytes.Equal(partition, last) {
+			if last, rows = partition, byPartition[string(partition)]; rows == nil {
+				rows = new([]int32)
+				byPartition[string(partition)] = rows
+			}
+		}
+		*rows = append(*rows, row)
+	}
+	return byPartition
 }
 
 // clustered orders rows by the clustering columns, if there are any.
@@ -208,7 +214,10 @@ func (p *placer) placeByHash(r *router, partition string, rows []int32, task *ta
 	}
 	at := make([]int32, in.count) // each bucket's place in shares, plus one
 	for _, row := range rows {
-		bucket := keys.Bucket(keys.Hash(r.KeyOf(r.Picks[row])), in.count)
+		bucket := 0
+		if in.count > 1 {
+			bucket = keys.Bucket(keys.Hash(r.KeyOf(r.Picks[row])), in.count)
+		}
 		if at[bucket] == 0 {
 			p.mu.Lock()
 			if in.buckets[bucket] == nil {

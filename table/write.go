@@ -104,10 +104,10 @@ func addVolumes(volumes map[string]int64, b *ops.Batch) error {
 	partitions, err := b.Layout.Partitions(b.Columns, b.Len)
 	rowBytes := b.Size()/int64(b.Len) + 1
 	for from, to := 0, 0; err == nil && from < b.Len; from = to {
-		partition := partitionAt(partitions, from)
-		for to++; to < b.Len && bytes.Equal(partitionAt(partitions, to), partition); to++ {
+		if to = b.Len; partitions.Data != nil {
+			to = partitions.RunEnd(from)
 		}
-		volumes[string(partition)] += rowBytes * int64(to-from)
+		volumes[string(partitionAt(partitions, from))] += rowBytes * int64(to-from)
 	}
 	return err
 }

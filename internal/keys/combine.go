@@ -70,14 +70,19 @@ func join(parts []List) List {
 
 // scatter copies fixed-width entries to data[at], data[at+stride] and so on.
 func scatter(data []byte, at, stride int, l List) {
-	if l.Width == 8 {
-		for i := range l.Len() {
-			binary.NativeEndian.PutUint64(data[at+i*stride:], binary.NativeEndian.Uint64(l.Data[8*i:]))
+	order, width := binary.NativeEndian, l.Width
+	for from := 0; from < len(l.Data); from, at = from+width, at+stride {
+		// Two words that may overlap spare a short entry the call.
+		switch entry, to := l.Data[from:from+width], data[at:at+width]; {
+		case width >= 8 && width <= 16:
+			order.PutUint64(to, order.Uint64(entry))
+			order.PutUint64(to[width-8:], order.Uint64(entry[width-8:]))
+		case width >= 4 && width < 8:
+			order.PutUint32(to, order.Uint32(entry))
+			order.PutUint32(to[width-4:], order.Uint32(entry[width-4:]))
+		default:
+			copy(to, entry)
 		}
-		return
-	}
-	for i := range l.Len() {
-		copy(data[at+i*stride:], l.At(i))
 	}
 }
 

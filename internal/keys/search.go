@@ -46,3 +46,16 @@ func less(entry, key []byte, word uint64) bool {
 
 // Ascending reports whether each entry is greater than the one before it.
 func (l *List) Ascending() bool { return l.ordered(true) }
+
+// RunEnd returns the first i after from whose entry differs from that one, or Len.
+func (l *List) RunEnd(from int) int {
+	if width := l.Width; width > 0 {
+		rest := l.Data[from*width:]
+		return from + 1 + CommonPrefix(rest, rest[width:])/width
+	}
+	end := from + 1
+	for end < l.Len() && string(l.At(end)) == string(l.At(from)) {
+		end++
+	}
+	return end
+}

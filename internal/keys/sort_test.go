@@ -130,6 +130,25 @@ func TestSearchAgreesWithBisection(t *testing.T) {
 	})
 }
 
+func TestRunEndFindsTheNextOtherEntry(t *testing.T) {
+	eachList(t, func(t *testing.T, r *rand.Rand, all List) {
+		var rows []int32
+		for row := range min(all.Len(), 50) {
+			rows = append(rows, slices.Repeat([]int32{int32(row)}, 1+r.IntN(12))...)
+		}
+		l := all.Take(rows)
+		for from, entry := range entries(l) {
+			want := from
+			for want < l.Len() && bytes.Equal(l.At(want), entry) {
+				want++
+			}
+			if got := l.RunEnd(from); got != want {
+				t.Fatalf("RunEnd(%d) = %d, want %d", from, got, want)
+			}
+		}
+	})
+}
+
 func TestCombiningKeepsEveryEntry(t *testing.T) {
 	eachList(t, func(t *testing.T, r *rand.Rand, l List) {
 		other := randomList(r, l.Len(), uuidText, r.IntN(2) == 0)

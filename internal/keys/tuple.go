@@ -123,12 +123,12 @@ func tag(l List, column arrow.Array) (List, error) {
 	if size > math.MaxInt32 {
 		return List{}, errTooLarge
 	}
-	out := List{Data: make([]byte, 0, size)}
 	if l.Width > 0 && !nullable {
-		out.Width = l.Width + 1
-	} else {
-		out.Offsets = make([]int32, n+1)
+		out := List{Data: bytes.Repeat([]byte{valueTag}, size), Width: l.Width + 1}
+		scatter(out.Data, 1, out.Width, l)
+		return out, nil
 	}
+	out := List{Data: make([]byte, 0, size), Offsets: make([]int32, n+1)}
 	valid, first := column.NullBitmapBytes(), column.Data().Offset()
 	for i := range n {
 		if bit := uint(first + i); nullable && valid[bit/8]>>(bit%8)&1 == 0 {
@@ -136,9 +136,7 @@ func tag(l List, column arrow.Array) (List, error) {
 		} else {
 			out.Data = append(append(out.Data, valueTag), l.At(i)...)
 		}
-		if out.Width == 0 {
-			out.Offsets[i+1] = int32(len(out.Data))
-		}
+		out.Offsets[i+1] = int32(len(out.Data))
 	}
 	return out, nil
 }
