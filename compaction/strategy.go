@@ -130,7 +130,7 @@ func ByAge(age time.Duration, a Action) Strategy {
 // when a sixth of it has changed, and compaction is a trickle and not a storm.
 // That bounds both the extra work of a scan and the bytes written for each row,
 // whatever the table's size. No slice waits beyond a third. Before that it keeps
-// the logs few, and folds those that have lain for a day.
+// the logs few, and folds those that have lain for a day or more.
 func Default() Strategy {
 	return strategyFunc(func(all []Slice) []Choice {
 		heavy := heaviest(all)
@@ -155,7 +155,12 @@ const (
 	mostShare    = 1.0 / 3
 )
 
-func (s Slice) stale() bool      { return s.Logs > 0 && s.LogAge >= 24*time.Hour }
+// stale waits longer if folding would rewrite a large fold for a small gain.
+func (s Slice) stale() bool {
+	const day = 24 * time.Hour
+	return s.Logs > 0 && (s.LogAge >= 7*day || s.LogAge >= day && 2*s.LogRows >= s.FoldRows)
+}
+
 func (s Slice) stored() float64  { return float64(s.BaseRows + s.TombstoneRows) }
 func (s Slice) changed() float64 { return float64(s.LogRows + max(s.FoldRows, s.Deleted)) }
 

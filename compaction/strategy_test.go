@@ -80,13 +80,15 @@ func TestDefaultStrategy(t *testing.T) {
 		slice Slice
 		want  Action
 	}{
-		"a light debt":          {Slice{BaseRows: rows, BaseSize: size, Logs: 3, LogRows: rows / 100, LogSize: size / 100}, 0},
-		"a heavy debt":          {Slice{BaseRows: rows, BaseSize: size, Logs: 3, LogRows: rows / 3, LogSize: size / 3}, Full},
-		"a heavy fold":          {Slice{BaseRows: rows, BaseSize: size, FoldRows: rows / 3, FoldSize: size / 3}, Full},
-		"many small logs":       {Slice{BaseRows: rows, BaseSize: size, Logs: 100, LogRows: 100, LogSize: 1 << 17}, MergeLogs},
-		"many logs, nearly due": {Slice{BaseRows: rows, BaseSize: size, Logs: 30, LogRows: rows / 8, LogSize: size / 8}, 0},
-		"a light and old debt":  {Slice{BaseRows: rows, BaseSize: size, Logs: 1, LogRows: 1, LogSize: 900, LogAge: 48 * time.Hour}, Fold},
-		"a tiny table":          {Slice{BaseRows: 3, BaseSize: 900, Logs: 2, LogRows: 9, LogSize: 1800}, 0},
+		"a light debt":                   {Slice{BaseRows: rows, BaseSize: size, Logs: 3, LogRows: rows / 100, LogSize: size / 100}, 0},
+		"a heavy debt":                   {Slice{BaseRows: rows, BaseSize: size, Logs: 3, LogRows: rows / 3, LogSize: size / 3}, Full},
+		"a heavy fold":                   {Slice{BaseRows: rows, BaseSize: size, FoldRows: rows / 3, FoldSize: size / 3}, Full},
+		"many small logs":                {Slice{BaseRows: rows, BaseSize: size, Logs: 100, LogRows: 100, LogSize: 1 << 17}, MergeLogs},
+		"many logs, nearly due":          {Slice{BaseRows: rows, BaseSize: size, Logs: 30, LogRows: rows / 8, LogSize: size / 8}, 0},
+		"a light and old debt":           {Slice{BaseRows: rows, BaseSize: size, Logs: 1, LogRows: 1, LogSize: 900, LogAge: 48 * time.Hour}, Fold},
+		"a day's debt over a large fold": {Slice{BaseRows: rows, BaseSize: size, FoldRows: rows / 20, Logs: 1, LogRows: 9, LogAge: 48 * time.Hour}, 0},
+		"a week's debt over it":          {Slice{BaseRows: rows, BaseSize: size, FoldRows: rows / 20, Logs: 1, LogRows: 9, LogAge: 200 * time.Hour}, Fold},
+		"a tiny table":                   {Slice{BaseRows: 3, BaseSize: 900, Logs: 2, LogRows: 9, LogSize: 1800}, 0},
 	} {
 		for c.slice.Group = 1; c.slice.Group < 20; c.slice.Group++ {
 			var got Action
