@@ -141,7 +141,7 @@ func Default() Strategy {
 			case s.stale():
 				return Fold
 			// Merging is wasted if a rewrite comes before the logs have doubled.
-			case s.Logs >= 2*manyLogs, s.Logs >= manyLogs && s.changedShare() < rewriteShare/2:
+			case s.Logs >= 2*manyLogs, s.Logs >= manyLogs && (s.trivial() || s.changedShare() < rewriteShare/2):
 				return MergeLogs
 			}
 			return 0

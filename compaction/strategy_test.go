@@ -88,6 +88,7 @@ func TestDefaultStrategy(t *testing.T) {
 		"a light and old debt":           {Slice{BaseRows: rows, BaseSize: size, Logs: 1, LogRows: 1, LogSize: 900, LogAge: 48 * time.Hour}, Fold},
 		"a day's debt over a large fold": {Slice{BaseRows: rows, BaseSize: size, FoldRows: rows / 20, Logs: 1, LogRows: 9, LogAge: 48 * time.Hour}, 0},
 		"a week's debt over it":          {Slice{BaseRows: rows, BaseSize: size, FoldRows: rows / 20, Logs: 1, LogRows: 9, LogAge: 200 * time.Hour}, Fold},
+		"a tiny table of many logs":      {Slice{BaseRows: 3, BaseSize: 900, Logs: 24, LogRows: 72, LogSize: 20_000}, MergeLogs},
 		"a tiny table":                   {Slice{BaseRows: 3, BaseSize: 900, Logs: 2, LogRows: 9, LogSize: 1800}, 0},
 	} {
 		for c.slice.Group = 1; c.slice.Group < 20; c.slice.Group++ {
