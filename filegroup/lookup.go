@@ -4,9 +4,12 @@ import (
 	"bytes"
 	"context"
 	"slices"
+	"sync"
 
+	"github.com/tarn-table/tarn/internal/columns"
 	"github.com/tarn-table/tarn/internal/keys"
 	"github.com/tarn-table/tarn/internal/ops"
+	"github.com/tarn-table/tarn/internal/parquetio"
 	"github.com/tarn-table/tarn/timeline"
 )
 
@@ -38,14 +41,19 @@ func (r *Reader) Lookup(ctx context.Context, s Slice, probes keys.List) (*ops.Ba
 	return states.Keep(func(row int) bool { return states.Op(row).Kind() != ops.Erase })
 }
 
+// keyPages holds the keys that a lookup searches, thousands for each that it keeps.
+var keyPages = sync.Pool{New: func() any { return new(columns.Scratch) }}
+
 // find returns the part's rows that have any of the keys.
 func (p part) find(ctx context.Context, probes keys.List, deleted []uint32) (found []*ops.Batch, err error) {
 	if p.source == nil {
 		return nil, nil
 	}
+	scratch := keyPages.Get().(*columns.Scratch)
+	defer keyPages.Put(scratch)
 	for _, pages := range p.windows(p.holding(p.Range, probes, !p.isLog())) {
 		view := p.rowsOf(pages).clip(p.From, p.To)
-		candidates, err := p.read(ctx, view, p.owner.layout.Identity)
+		candidates, err := p.keysOf(ctx, view, scratch)
 		if err != nil {
 			return nil, err
 		}
@@ -62,6 +70,7 @@ func (p part) find(ctx context.Context, probes keys.List, deleted []uint32) (fou
 		}
 		b, err := candidates.Take(kept)
 		if err == nil {
+			b.Uniform = nil // so that the headers are read too
 			err = p.fill(ctx, b, rows, p.owner.tracked)
 		}
 		if err != nil {
@@ -70,6 +79,16 @@ func (p part) find(ctx context.Context, probes keys.List, deleted []uint32) (fou
 		found = append(found, b)
 	}
 	return found, nil
+}
+
+// keysOf reads only the keys of some rows, and ends the life of the last ones.
+func (p part) keysOf(ctx context.Context, rows ranges, scratch *columns.Scratch) (*ops.Batch, error) {
+	scratch.Reset()
+	b := ops.NewBatch(p.owner.layout, rows.count(), ops.Row)
+	if err := p.fillWith(ctx, b, rows, b.Layout.Identity, parquetio.ReadOptions{Scratch: scratch}); err != nil {
+		return nil, err
+	}
+	return b, b.EncodeKeys()
 }
 
 // Intersect returns the entries of one sorted list that are in another.

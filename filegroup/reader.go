@@ -188,11 +188,10 @@ func (s *source) stored(positions []int, withOps bool) (present, places []int) {
 // fill reads those of the columns that a batch of these rows lacks, and its
 // headers if it has none.
 func (s *source) fill(ctx context.Context, b *ops.Batch, rows ranges, positions []int) error {
-	return s.fillExcept(ctx, b, rows, nil, positions)
+	return s.fillWith(ctx, b, rows, positions, parquetio.ReadOptions{})
 }
 
-// fillExcept is fill with holes, as parquetio's ReadExcept has them.
-func (s *source) fillExcept(ctx context.Context, b *ops.Batch, rows ranges, holes []uint32, positions []int) error {
+func (s *source) fillWith(ctx context.Context, b *ops.Batch, rows ranges, positions []int, opts parquetio.ReadOptions) error {
 	withOps := b.Uniform == nil && b.Ops.Len() == 0
 	if withOps && (!s.isLog() || b.Len == 0) {
 		b.Uniform = ops.Row
@@ -206,7 +205,7 @@ func (s *source) fillExcept(ctx context.Context, b *ops.Batch, rows ranges, hole
 		return nil
 	}
 	return s.use(ctx, func(reader storage.Reader) error {
-		arrays, err := s.decode(ctx, countingReader{reader, &s.owner.Stats.Bytes}, places, rows, holes)
+		arrays, err := s.decode(ctx, countingReader{reader, &s.owner.Stats.Bytes}, places, rows, opts)
 		if err != nil {
 			return err
 		}
@@ -222,10 +221,10 @@ func (s *source) fillExcept(ctx context.Context, b *ops.Batch, rows ranges, hole
 	})
 }
 
-func (s *source) decode(ctx context.Context, reader storage.Reader, places []int, rows ranges, holes []uint32) ([]arrow.Array, error) {
+func (s *source) decode(ctx context.Context, reader storage.Reader, places []int, rows ranges, opts parquetio.ReadOptions) ([]arrow.Array, error) {
 	const fewRows = 4 * parquetio.PageRows
-	if s.owner.Workers <= 1 || len(holes) > 0 || s.owner.files.store.Remote() || rows.count() < fewRows {
-		return s.ReadExcept(ctx, reader, places, rows, holes)
+	if s.owner.Workers <= 1 || len(opts.Holes) > 0 || opts.Scratch != nil || s.owner.files.store.Remote() || rows.count() < fewRows {
+		return s.ReadWith(ctx, reader, places, rows, opts)
 	}
 	arrays := make([]arrow.Array, len(places))
 	return arrays, parallel.Each(ctx, s.owner.Workers, len(places), func(ctx context.Context, i int) error {

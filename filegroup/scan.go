@@ -12,6 +12,7 @@ import (
 	"github.com/tarn-table/tarn/internal/filter"
 	"github.com/tarn-table/tarn/internal/keys"
 	"github.com/tarn-table/tarn/internal/ops"
+	"github.com/tarn-table/tarn/internal/parquetio"
 	"github.com/tarn-table/tarn/timeline"
 )
 
@@ -132,7 +133,7 @@ func (r *Reader) scanFile(ctx context.Context, file *source, portion Portion, de
 		file.readAhead(ctx, all, file.starts[pages[0]], r.columns)
 		rows := file.rowsOf(pages)
 		b := ops.NewBatch(r.layout, rows.count()-rows.countOf(deleted), ops.Row)
-		if err := emit(b, file.fillExcept(ctx, b, rows, deleted, r.columns)); err != nil {
+		if err := emit(b, file.fillWith(ctx, b, rows, r.columns, parquetio.ReadOptions{Holes: deleted})); err != nil {
 			return err
 		}
 	}

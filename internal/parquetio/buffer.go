@@ -49,7 +49,9 @@ func extend[T any](s *[]T, n int) []T {
 }
 
 // allocate returns an empty buffer with room for n bytes and slack.
-func allocate(n int) []byte { return columns.Make[byte](nil, n+slack)[:0] }
+func allocate(scratch *columns.Scratch, n int) []byte {
+	return columns.Make[byte](scratch, n+slack)[:0]
+}
 
 func fill[T any](s []T, v T) {
 	if len(s) == 0 {

@@ -82,11 +82,11 @@ func (l *leaf) fromPhysical(v values) []byte {
 	case arrow.BOOL:
 		return appendBits(nil, v.data)
 	case arrow.INT8, arrow.UINT8:
-		return convertAll(allocate(v.n)[:v.n], as[int32](v.data))
+		return convertAll(allocate(nil, v.n)[:v.n], as[int32](v.data))
 	case arrow.INT16, arrow.UINT16:
-		return bytesOf(convertAll(as[uint16](allocate(2 * v.n)[:2*v.n]), as[int32](v.data)))
+		return bytesOf(convertAll(as[uint16](allocate(nil, 2*v.n)[:2*v.n]), as[int32](v.data)))
 	}
-	out := as[decimal128.Num](allocate(16 * v.n)[:16*v.n])
+	out := as[decimal128.Num](allocate(nil, 16*v.n)[:16*v.n])
 	for i := range out {
 		out[i] = l.decimal(v.data[i*l.width:][:l.width])
 	}

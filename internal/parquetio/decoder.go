@@ -7,6 +7,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/parquet-go/parquet-go/format"
+
+	"github.com/tarn-table/tarn/internal/columns"
 )
 
 // A decoder turns the wanted rows of a leaf's pages into one Arrow array.
@@ -15,8 +17,9 @@ import (
 // the array's own buffer, end to end. If there were nulls, one last pass spreads
 // the values out in place.
 type decoder struct {
-	leaf  *leaf
-	chunk *storedChunk
+	leaf    *leaf
+	chunk   *storedChunk
+	scratch *columns.Scratch
 
 	out        values
 	slots      int     // values and nulls so far
@@ -41,12 +44,12 @@ func (d *decoder) begin(l *leaf, rows, stringBytes int) {
 	switch {
 	case l.kind == format.ByteArray:
 		size := 4 * (rows + 1 + slack)
-		offsets := as[int32](allocate(size)[:size])
-		d.out = values{data: allocate(stringBytes), offsets: append(offsets[:0], 0)}
+		offsets := as[int32](allocate(d.scratch, size)[:size])
+		d.out = values{data: allocate(d.scratch, stringBytes), offsets: append(offsets[:0], 0)}
 	case l.converted:
 		d.out = values{data: resize(&d.unconverted, rows*l.width)[:0]}
 	default:
-		d.out = values{data: allocate(rows * l.width)}
+		d.out = values{data: allocate(d.scratch, rows*l.width)}
 	}
 }
 

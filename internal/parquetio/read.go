@@ -13,6 +13,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/parquet-go/parquet-go/format"
 
+	"github.com/tarn-table/tarn/internal/columns"
 	"github.com/tarn-table/tarn/internal/storage"
 )
 
@@ -53,7 +54,7 @@ func (f *File) newReading() *reading {
 }
 
 func (r *reading) release() {
-	r.file, r.leaf, r.leafData, r.out = nil, nil, nil, values{}
+	r.file, r.leaf, r.leafData, r.scratch, r.out = nil, nil, nil, nil, values{}
 	clear(r.ranges)
 	if cap(r.fetched)+cap(r.body)+cap(r.unconverted)+8*cap(r.defs) <= maxPooled {
 		readings.Put(r)
@@ -119,20 +120,28 @@ func (f *File) Prefetch(ctx context.Context, source storage.Reader, columns []in
 // of ranges end to end. Ranges ascend and do not overlap. It fetches only the
 // pages that it needs, in one call of source.Read.
 func (f *File) Read(ctx context.Context, source storage.Reader, columns []int, ranges []Range) ([]arrow.Array, error) {
-	return f.ReadExcept(ctx, source, columns, ranges, nil)
+	return f.ReadWith(ctx, source, columns, ranges, ReadOptions{})
 }
 
-// ReadExcept is Read without some rows, which ascend strictly. If there are any,
-// the ranges must be whole pages, and the rows come in an order of their own,
-// which is the same in all the columns of one call.
-func (f *File) ReadExcept(ctx context.Context, source storage.Reader, columns []int, ranges []Range, holes []uint32) ([]arrow.Array, error) {
+// ReadOptions varies a read.
+type ReadOptions struct {
+	// Holes is rows to leave out, which ascend strictly. If there are any, the ranges
+	// must be whole pages, and the rows come in an order of their own, which is the
+	// same in all the columns of one call.
+	Holes []uint32
+	// Scratch, if set, is where the arrays may live.
+	Scratch *columns.Scratch
+}
+
+// ReadWith is Read with options.
+func (f *File) ReadWith(ctx context.Context, source storage.Reader, columns []int, ranges []Range, opts ReadOptions) ([]arrow.Array, error) {
 	r := f.newReading()
 	defer r.release()
 	if err := r.plan(columns, ranges, &r.picks); err != nil {
 		return nil, err
 	}
-	if len(holes) > 0 {
-		r.leaveOut(holes, slices.ContainsFunc(columns, func(i int) bool { return len(f.columns[i].children) > 0 }))
+	if r.scratch = opts.Scratch; len(opts.Holes) > 0 {
+		r.leaveOut(opts.Holes, slices.ContainsFunc(columns, func(i int) bool { return len(f.columns[i].children) > 0 }))
 	}
 	if err := r.fetch(ctx, source); err != nil {
 		return nil, err

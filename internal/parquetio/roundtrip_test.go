@@ -158,9 +158,9 @@ func checkRead(t *testing.T, file *testFile, batch arrow.RecordBatch, ranges []R
 	}
 }
 
-// checkReadExcept leaves out a share of the rows. A column of row numbers tells
+// checkHoles leaves out a share of the rows. A column of row numbers tells
 // the order that the others must have.
-func checkReadExcept(t *testing.T, r *rand.Rand, batch arrow.RecordBatch, share float64) {
+func checkHoles(t *testing.T, r *rand.Rand, batch arrow.RecordBatch, share float64) {
 	t.Helper()
 	var holes []uint32
 	var all, kept []int64
@@ -175,7 +175,7 @@ func checkReadExcept(t *testing.T, r *rand.Rand, batch arrow.RecordBatch, share 
 	numbers.AppendValues(all, nil)
 	file := writeWhole(batchOf(append([]arrow.Array{numbers.NewArray()}, batch.Columns()...)...))
 	f := must(file.open())
-	got := must(f.ReadExcept(t.Context(), file, allColumns(f), []Range{{0, f.Rows()}}, holes))
+	got := must(f.ReadWith(t.Context(), file, allColumns(f), []Range{{0, f.Rows()}}, ReadOptions{Holes: holes, Scratch: new(columns.Scratch)}))
 	order := got[0].(*array.Int64).Int64Values()
 	if !slices.Equal(slices.Sorted(slices.Values(order)), kept) {
 		t.Fatalf("got %d rows, which are not the %d that are no holes", len(order), len(kept))
@@ -206,7 +206,7 @@ func TestEveryTypeComesBackForAnyRanges(t *testing.T) {
 				checkRead(t, file, batch, ranges)
 			}
 			for _, share := range []float64{0.001, 0.3, 0.999, 1} {
-				checkReadExcept(t, r, batch, share)
+				checkHoles(t, r, batch, share)
 			}
 			checkBounds(t, file, batch)
 			checkWithArrow(t, file, batch)

@@ -60,7 +60,7 @@ func (v *values) grow(size int) error {
 		return errTooLarge
 	}
 	if size+slack > cap(v.data) {
-		v.data = append(allocate(size+size/4), v.data...)
+		v.data = append(allocate(nil, size+size/4), v.data...)
 	}
 	v.data = v.data[:size]
 	return nil
