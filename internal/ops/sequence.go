@@ -1,7 +1,6 @@
 package ops
 
 import (
-	"bytes"
 	"context"
 
 	"github.com/tarn-table/tarn/internal/columns"
@@ -95,14 +94,7 @@ func (s *Sequence) End(i int) int {
 	if s.Unique {
 		return i + 1
 	}
-	return s.endOfRepeats(i)
-}
-
-func (s *Sequence) endOfRepeats(i int) int {
-	key := s.Keys.At(i)
-	for i++; i < len(s.Picks) && keys.Word(s.Keys.At(i)) == keys.Word(key) && bytes.Equal(s.Keys.At(i), key); i++ {
-	}
-	return i
+	return s.Keys.RunEnd(i)
 }
 
 // Distinct returns each key once, and where its operations start, with one
